@@ -3,10 +3,17 @@
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tilt_keras.cli import eval, export, predict, straighten, train
+from tilt_keras.cli import attention, eval, export, predict, straighten, train
 from tilt_keras.cli.running import make_parser, run_program
 
-COMMANDS = {"predict": predict, "straighten": straighten, "train": train, "export": export, "eval": eval}
+COMMANDS = {
+    "predict": predict,
+    "straighten": straighten,
+    "train": train,
+    "export": export,
+    "eval": eval,
+    "attention": attention,
+}
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
