@@ -10,7 +10,7 @@ READY := $(VENV)/ready-$(EXTRAS)
 flag = $(if $(value $(2)),$(1)='$(subst ','\'',$(value $(2)))')
 unexport DATA RUN INIT
 
-.PHONY: setup demo test lint train tflite benchmark speed lock
+.PHONY: setup demo test lint train tflite paper benchmark speed lock
 
 setup: $(READY)
 
@@ -24,17 +24,22 @@ demo: $(READY)
 	$(BIN)/python -m examples.demo
 
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check . && $(BIN)/ruff format --check . && $(BIN)/mypy
 
 train: $(READY)
 	$(BIN)/tilt-keras train $(call flag,--data,DATA) $(call flag,--preset,PRESET) $(call flag,--minutes,MINUTES) \
-		$(call flag,--steps,STEPS) $(call flag,--init,INIT) $(call flag,--run,RUN) $(ARGS)
+		$(call flag,--steps,STEPS) $(call flag,--init,INIT) $(call flag,--size,PIXELS) \
+		$(call flag,--interval,INTERVAL) $(call flag,--run,RUN) $(ARGS)
 
 tflite: $(READY)
 	$(BIN)/tilt-keras export $(call flag,--run,RUN) $(call flag,--data,DATA) $(ARGS)
+
+paper: $(READY)
+	$(BIN)/tilt-keras paper $(call flag,--data,DATA) $(call flag,--samples,SAMPLES) $(call flag,--size,PIXELS) \
+		$(call flag,--interval,INTERVAL) $(call flag,--run,RUN) $(ARGS)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.phone $(ARGS)

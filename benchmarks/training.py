@@ -23,14 +23,14 @@ def ours(data: Path | None, size: int, steps: int, int8: bool = False, frozen: b
     import tensorflow as tf
 
     from tilt_keras.data.photo_set import load_photo_set
-    from tilt_keras.training.devices import training_strategy
+    from tilt_keras.training.devices import training_cluster
     from tilt_keras.training.loop import Budget
     from tilt_keras.training.presets import PRESETS, Phase
     from tilt_keras.training.settings import Request, Settings
     from tilt_keras.training.step import make_step
     from tilt_keras.training.tilt_task import TiltTask
 
-    strategy, _ = training_strategy()
+    strategy = training_cluster().strategy
     default = PRESETS["default"]
     recipe = replace(default, phases=(Phase(0, size, int8),), frozen=default.frozen if frozen else ())
     task = TiltTask(

@@ -13,6 +13,7 @@ LARGEST_FILE_BYTES = 200_000_000
 SEPARATORS = ",;\t|"
 FILE_COLUMNS = ("file", "filename", "file_name", "path", "image", "photo")
 TILT_COLUMNS = ("tilt_deg", "tilt", "tilt_degrees")
+SCENE_COLUMNS = ("scene", "scenes", "scene_id", "scene_name")
 HEADER_WITHIN_ROWS = 50
 
 
@@ -23,6 +24,7 @@ class AngleRow:
     line: int
     file: str
     angle_deg: float | None
+    scene: str = ""
 
 
 def read_angle_table(table: Path, angle_columns: Sequence[str]) -> tuple[str, list[AngleRow]]:
@@ -79,7 +81,7 @@ def _find_header(rows: _Rows, angle_columns: Sequence[str]) -> tuple[str, list[s
 
 
 def _parse_rows(table: Path, rows: _Rows, names: list[str], column: str) -> Iterator[AngleRow]:
-    if repeated := next((name for name in ("file", column) if names.count(name) > 1), None):
+    if repeated := next((name for name in ("file", column, "scene") if names.count(name) > 1), None):
         raise TiltError(f"{table} has two {repeated} columns. Remove one.")
     named_columns = max(index for index, name in enumerate(names) if name) + 1
     for line, cells in rows:
@@ -93,7 +95,8 @@ def _parse_rows(table: Path, rows: _Rows, names: list[str], column: str) -> Iter
         row = dict(zip(names, cells, strict=False))
         if not row.get("file"):
             raise TiltError(f"{table}, line {line}, names no file.")
-        yield AngleRow(line, row["file"], _parse_angle(row.get(column, ""), f"{table}, line {line}"))
+        scene = next((row[name] for name in SCENE_COLUMNS if name in row), "")
+        yield AngleRow(line, row["file"], _parse_angle(row.get(column, ""), f"{table}, line {line}"), scene)
 
 
 def _parse_angle(text: str, place: str) -> float | None:

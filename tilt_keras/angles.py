@@ -40,7 +40,7 @@ def offsets_from(angle_deg: ArrayLike, bins: int = BINS) -> np.ndarray:
 
 def mass_within(distribution: np.ndarray, angle_deg: ArrayLike, radius_deg: float) -> np.ndarray:
     """The probability of a tilt within `radius_deg` of the angle, with each entry spread over its own width."""
-    return np.sum(distribution * _window(offsets_from(angle_deg, distribution.shape[-1]), radius_deg), axis=-1)
+    return np.sum(distribution * window(offsets_from(angle_deg, distribution.shape[-1]), radius_deg), axis=-1)
 
 
 def decode(distribution: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,7 +54,7 @@ def decode(distribution: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     tilt = np.argmax(nearby, axis=-1) * (360 / bins)
     for _ in range(PEAK_STEPS):
         offsets = offsets_from(tilt, bins)
-        weights = distribution * _window(offsets, PEAK_RADIUS_DEG)
+        weights = distribution * window(offsets, PEAK_RADIUS_DEG)
         tilt = tilt + np.sum(weights * offsets, axis=-1) / np.sum(weights, axis=-1)
     return wrap(tilt), np.minimum(mass_within(distribution, tilt, CONFIDENCE_RADIUS_DEG), 1.0)
 
@@ -75,5 +75,6 @@ def undo_view(distribution: np.ndarray, quarter_turns: int, mirrored: bool) -> n
     return np.roll(unturned[..., ::-1], 1, axis=-1) if mirrored else unturned
 
 
-def _window(offsets: np.ndarray, radius_deg: float) -> np.ndarray:
+def window(offsets: np.ndarray, radius_deg: float) -> np.ndarray:
+    """The share of each entry that lies within the radius, for the result of `offsets_from`."""
     return np.clip((radius_deg - np.abs(offsets)) * (offsets.shape[-1] / 360) + 0.5, 0, 1)

@@ -36,6 +36,7 @@ def test_predict_prints_a_line_per_photo_and_goes_on_after_a_bad_one(command, ti
         (["predict", "photos", "--model", "nothing.tflite"], 1, "no model file"),
         (["train", "--minutes", "-3"], 2, "not a number from"),
         (["eval"], 2, "Name a folder"),
+        (["eval", "photos", "--no-attention"], 2, "needs --run"),
         (["straighten", "photos"], 2, "-o"),
         (["straighten", "photos", "-o", "photos"], 2, "both the input and the output"),
     ],
@@ -56,7 +57,9 @@ def test_eval_scores_labelled_photos_beside_always_0_and_draws_the_worst(command
         "within_5": 0.5,
         "within_10": 0.75,
     }
-    assert Image.open(tmp_path / scores["sheet"]).width > 800
+    assert scores["resaved"]["within_10"] == 0.75 and scores["resaved"] != scores["model"]
+    assert scores["calibration_error"] > 0.15  # it is sure of the photo whose label is wrong
+    assert all(Image.open(tmp_path / scores[name]).width > 800 for name in ("sheet", "confidence_plot"))
 
 
 def test_eval_turns_upright_photos_by_the_same_angles_each_time(command, tmp_path, cameraman):

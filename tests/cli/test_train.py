@@ -52,9 +52,10 @@ def test_a_start_from_nothing_freezes_no_layer_and_fine_tuning_keeps_the_full_si
     ("arguments", "status", "message"),
     [
         (["train", "--data", "nowhere", "--init", "none"], 1, "is not a folder"),
-        (["train", "--preset", "best"], 2, "Choose from default, paper"),
+        (["train", "--preset", "best"], 2, "Choose from default, "),
         (["train", "--init", "nowhere"], 1, "neither a run"),
         (["train", "--init", "shipped", "--preset", "paper"], 1, "network of --preset default"),
+        (["train", "--size", "100"], 2, "multiple of 32"),
         (["export"], 1, "no trained run"),
     ],
 )

@@ -55,8 +55,7 @@ def test_a_split_deeper_in_the_tree_is_kept_and_labels_above_the_photos_are_seen
     photos = load_photo_set(tmp_path, {})
     assert (names(photos.train), photos.held_out) == ({"0001.jpg", "0004.jpg"}, ["a/val/x/0002.jpg"])
     (tmp_path / "b/Labels.CSV").write_text("file,tilt_deg\nc/0004.jpg,5\n")
-    with pytest.raises(TiltError, match="needs upright"):
-        load_photo_set(tmp_path, {})
+    assert names(load_photo_set(tmp_path, {}).train) & {"0001.jpg", "0004.jpg"} == {"0001.jpg"}  # the other is a copy
 
 
 def test_a_runs_validation_photos_stay_and_their_new_copies_are_not_trained_on(tmp_path):
@@ -114,8 +113,8 @@ def test_large_turned_and_odd_photos_become_small_upright_jpegs_and_bad_ones_are
 
 def test_folders_that_cannot_train_say_why(tmp_path):
     fill(tmp_path / "empty", []), fill(tmp_path / "one", [1]), fill(tmp_path / "tilted", range(4))
-    (tmp_path / "tilted/labels.csv").write_text("file,tilt_deg\n0000.jpg,5\n")
-    cases = {"empty": "no readable photos", "one": "same scene", "tilted": "needs upright", "no": "not a folder"}
+    (tmp_path / "tilted/labels.csv").write_text("file,tilt_deg\nother.jpg,5\n")
+    cases = {"empty": "no readable photos", "one": "same scene", "tilted": "None of the files", "no": "not a folder"}
     for name, message in cases.items():
         with pytest.raises(TiltError, match=message):
             load_photo_set(tmp_path / name, {})

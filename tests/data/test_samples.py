@@ -4,6 +4,7 @@ import tensorflow as tf
 from PIL import Image
 
 from tilt_keras import angles
+from tilt_keras.data import samples
 from tilt_keras.data.pipeline import SampleStream
 from tilt_keras.data.samples import turned_disc
 from tilt_keras.photos.squares import centre_square
@@ -23,7 +24,8 @@ def tilt_of(square):
     return np.degrees(np.arctan2(-right, -down))
 
 
-def test_a_sample_is_turned_by_its_label_in_pillows_direction():
+def test_a_sample_is_turned_by_its_label_in_pillows_direction(monkeypatch):
+    monkeypatch.setattr(samples, "KEYSTONE_SHARE", 0.6)
     rng = np.random.default_rng(0)
     for tilt in rng.uniform(-180, 180, 60):
         photo = bright_above(*rng.integers(100, 300, 2))

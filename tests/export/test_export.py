@@ -23,7 +23,7 @@ PHASES = {"default": (Phase(0, 64), Phase(0.8, 64, int8=True)), "paper": (Phase(
 STEPS = {"default": 120, "paper": 4}
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", PHASES)
 def test_a_preset_trains_and_exports_three_files_that_keep_the_contract(tmp_path, monkeypatch, preset):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(PRESETS, preset, replace(PRESETS[preset], phases=PHASES[preset]))

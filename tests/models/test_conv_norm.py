@@ -5,7 +5,8 @@ import tensorflow as tf
 
 from tilt_keras.models.conv_norm import ConvNorm
 from tilt_keras.models.depthwise import depthwise_conv
-from tilt_keras.models.hard_swish import ROOT_6, hard_swish, hard_swish_for_training, hard_swish_int8
+from tilt_keras.models.hard_swish import ROOT_6, fused_hard_swish, hard_swish, hard_swish_int8
+from tilt_keras.models.int8 import set_int8
 
 RNG = np.random.default_rng(0)
 
@@ -45,9 +46,21 @@ def test_the_depthwise_gradient_in_strips_is_the_plain_one(stride, padding, side
 @pytest.mark.parametrize("ceiling", [None, 16.0])
 def test_hard_swish_has_the_same_value_and_gradient_in_training(ceiling):
     x = RNG.uniform(-6, 20, 500)
-    ours, plain = (gradients(lambda x, f=f: f(x, ceiling), x) for f in (hard_swish_for_training, hard_swish))
+    ours, plain = (gradients(lambda x, f=f: f(x, ceiling), x) for f in (fused_hard_swish, hard_swish))
     np.testing.assert_allclose(ours, plain, atol=1e-5)
     np.testing.assert_allclose(plain[0], np.minimum(x, ceiling or np.inf) * np.clip(x + 3, 0, 6) / 6, atol=1e-5)
+
+
+@pytest.mark.parametrize("activation", ["hard_swish", "relu"])
+def test_simulated_int8_has_the_same_value_and_gradient_in_training(activation):
+    layer, x = ConvNorm(6, activation=activation, folded=True, bounded=True), RNG.normal(0, 3, (2, 8, 8, 5))
+    layer.build(x.shape)
+    layer.output_range.bounds.assign([-0.4, 4.0])
+    set_int8(layer, True)
+    ours, plain = (gradients(lambda x, mode=mode: layer(x, training=mode), x) for mode in (True, False))
+    assert len(np.unique(plain[0])) <= 256
+    np.testing.assert_allclose(ours[0], plain[0], atol=3 * 4.4 / 255)  # a value between two levels may go either way
+    assert np.linalg.norm(ours[1] - plain[1]) < 0.05 * np.linalg.norm(plain[1])
 
 
 def test_int8_hard_swish_is_within_a_rounding_step():

@@ -26,7 +26,7 @@ TIMM_LOGITS |= {0: -0.2906, 250: -0.1926, 500: -1.2423, 750: 1.1828, 999: 0.4261
 
 @pytest.fixture(scope="module")
 def imagenet_arrays():
-    return imagenet.from_timm(imagenet.download())
+    return imagenet.from_timm(imagenet.download("mobilenet_v3_large"), "mobilenet_v3_large")
 
 
 @pytest.fixture(scope="module")
@@ -85,3 +85,9 @@ def test_missing_damaged_or_later_weights_are_errors(tmp_path):
     for name, message in {"later": "Upgrade", "partial": "stem/gamma", "cut": "damaged", "no": "not exist"}.items():
         with pytest.raises(TiltError, match=message):
             TiltWeights.load(tmp_path / f"{name}.npz").network()
+
+
+def test_alpha_0_switches_off_attention_and_nothing_else():
+    weights = TiltWeights.load(shipped_file("weights.npz"))
+    changed = {name: a for name, a in weights.with_alpha_0().arrays.items() if np.any(a != weights.arrays[name])}
+    assert changed and all(name.endswith("_attention/alpha") and a == 0 for name, a in changed.items())

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tilt_keras.errors import TiltError
 from tilt_keras.training import loop
+from tilt_keras.training.cluster import Cluster
 from tilt_keras.training.loop import Budget, run_loop
 from tilt_keras.training.muon import Muon
 from tilt_keras.training.run_folder import RunFolder
@@ -53,7 +54,7 @@ def train(task, folder, budget=None):
     run = RunFolder(folder)
     with run.claimed():
         run.write_settings({})
-        run_loop(task, run, budget or Budget(steps=100), tf.distribute.get_strategy())
+        run_loop(task, run, budget or Budget(steps=100), Cluster(tf.distribute.get_strategy()))
     return np.concatenate([weight.ravel() for weight in task.model.get_weights()])
 
 
@@ -80,7 +81,7 @@ def killed():
 
 @pytest.mark.parametrize("stop", [lambda: signal.raise_signal(signal.SIGINT), killed])
 def test_a_stopped_run_resumes_to_the_very_same_weights(tmp_path, monkeypatch, stop):
-    monkeypatch.setattr(loop, "SECONDS_BETWEEN_VALIDATIONS", 0)
+    monkeypatch.setattr(loop, "STEPS_BETWEEN_VALIDATIONS", 0)
     monkeypatch.setattr(loop, "MOST_VALIDATIONS", 3)
     expected = train(LineTask(), tmp_path / "straight")
     with pytest.raises((KeyboardInterrupt, SystemExit)):
@@ -91,7 +92,7 @@ def test_a_stopped_run_resumes_to_the_very_same_weights(tmp_path, monkeypatch, s
 
 
 def test_the_best_weights_outlive_a_run_that_gets_worse(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "SECONDS_BETWEEN_VALIDATIONS", 0)
+    monkeypatch.setattr(loop, "STEPS_BETWEEN_VALIDATIONS", 0)
     monkeypatch.setattr(loop, "MOST_VALIDATIONS", 3)
     task = LineTask(at_step={99: lambda: task.variables[1].assign([50.0])})
     train(task, tmp_path)

@@ -1,14 +1,15 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import keras
 import numpy as np
 import pytest
 
 from tilt_keras import angles
+from tilt_keras.models.angle_head import bell_around
 from tilt_keras.training import losses, optimizers
 from tilt_keras.training.muon import orthogonalize
-from tilt_keras.training.presets import PRESETS, Preset
+from tilt_keras.training.presets import PRESETS, Phase, Preset
 
 
 def test_multi_label_targets_cover_the_interval_and_wrap_around():
@@ -23,6 +24,30 @@ def test_the_gaussian_loss_is_least_at_the_true_angle():
         guesses = tilt + np.array([0, -0.3, 0.3, 90, 180])
         logits = np.float32(-0.5 * angles.offsets_from(guesses) ** 2).clip(-30)
         assert np.argmin(losses.gaussian(logits, np.full(5, tilt, np.float32), 1.0)) == 0
+
+
+def test_the_angle_loss_is_equations_7_and_8_for_any_prediction():
+    predicted, true = np.random.default_rng(0).uniform(-720, 720, (2, 200)).astype(np.float32)
+    logits = bell_around(np.radians(predicted)[:, None])
+    np.testing.assert_allclose(losses.angle(logits, true, 2), angles.angle_error(predicted, true), atol=0.01)
+    assert angles.angle_error(angles.decode(angles.from_logits(logits.numpy()))[0], predicted).max() < 0.5
+
+
+def test_regression_uses_adadelta_at_its_own_rate():
+    for name in ("paper-regression", "mobilenet-regression"):
+        assert type(optimizers.make_optimizer(PRESETS[name])) is keras.optimizers.Adadelta
+        assert optimizers.learning_rate(PRESETS[name], 50_000, 0.5) == 1
+
+
+def test_another_size_keeps_the_phases_in_proportion():
+    def sizes(preset):
+        return [(phase.start, phase.size) for phase in preset.phases]
+
+    default = replace(PRESETS["default"], phases=(Phase(0, 128), Phase(0.6, 160), Phase(0.9, 160, int8=True)))
+    assert sizes(default.at_size(320)) == [(0, 256), (0.6, 320), (0.9, 320)]
+    assert sizes(default.at_size(64)) == [(0, 64), (0.9, 64)]
+    assert sizes(default.for_fine_tuning(160, 224)) == [(0, 160), (0.6, 224), (0.9, 224)]
+    assert sizes(default.for_fine_tuning(224, 96)) == [(0, 96), (0.9, 96)]
 
 
 def test_the_paper_preset_has_the_papers_optimiser_and_schedule():

@@ -2,19 +2,17 @@
 
 import argparse
 import re
-from pathlib import Path
 
 from tilt_keras.atomic import free_name
 from tilt_keras.cli.photo_lines import printable, user_path
 from tilt_keras.cli.running import need_train_extra, number
+from tilt_keras.cli.training_flags import WEIGHTS, weights_file_of
 from tilt_keras.errors import TiltError, UsageError
-from tilt_keras.shipped import shipped_file
 
 MOST_QUERIES = 6
 MOST_ANGLES = 8
 SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 SHORT_SIDE = 640
-WEIGHTS = "weights.npz"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +38,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tilt_keras.photos.reading import PhotoError, read_photo
 
     _check(arguments)
-    weights_file = _weights_file(arguments.folder)
+    weights_file = weights_file_of(arguments.folder)
     try:
         photo = read_photo(arguments.photo, SHORT_SIDE)
     except PhotoError as error:
@@ -76,23 +74,6 @@ def _check(arguments: argparse.Namespace) -> None:
         raise UsageError(f"Give --query at most {MOST_QUERIES} times.")
     if len(arguments.angles) > MOST_ANGLES:
         raise UsageError(f"Give at most {MOST_ANGLES} angles.")
-
-
-def _weights_file(path: Path | None) -> Path:
-    if path is None:
-        try:
-            return shipped_file(WEIGHTS)
-        except TiltError:
-            raise TiltError(
-                f"This install lacks the shipped {WEIGHTS}. Add --run with exports/default of a checkout."
-            ) from None
-    if not path.exists():
-        raise TiltError(f"{path} does not exist.")
-    if not path.is_dir() and path.suffix.lower() != ".npz":
-        raise UsageError(f"--run takes a run, an export folder or a {WEIGHTS}, not {path}.")
-    if path.is_dir() and not (path / WEIGHTS).is_file():
-        raise TiltError(f"{path} has no {WEIGHTS}. A run gets one with its first validation.")
-    return path / WEIGHTS if path.is_dir() else path
 
 
 def _point(text: str) -> tuple[float, ...]:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tilt_keras.cli.photo_lines import user_path
 from tilt_keras.cli.running import need_train_extra, number
+from tilt_keras.cli.training_flags import data_source
 from tilt_keras.errors import TiltError
 
 
@@ -24,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where the files go (default: exports/ and the run's name)",
     )
-    add("--data", type=user_path, metavar="DIR", help="the run's photos, if they have moved")
+    add("--data", type=data_source, metavar="DIR", help="the run's photos, if they have moved")
     pictures = "turned validation pictures to compare on (default: 2048)"
     add("--pictures", type=number(int, 64, 20_000), default=2048, metavar="N", help=pictures)
     add("--overwrite", action="store_true", help="replace another model's files in the output folder")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tilt_keras.cli import attention, eval, export, predict, straighten, train
+from tilt_keras.cli import attention, eval, export, paper, predict, straighten, train
 from tilt_keras.cli.running import make_parser, run_program
 
 COMMANDS = {
@@ -13,6 +13,7 @@ COMMANDS = {
     "export": export,
     "eval": eval,
     "attention": attention,
+    "paper": paper,
 }
 
 

@@ -1,18 +1,22 @@
-"""What happens to the photos that users bring: JPEG saves, blur, noise, poor light, greyscale, empty corners."""
+"""What happens to the photos that users bring: JPEG saves, blur, noise, poor light, wide lenses, empty corners."""
+
+from functools import lru_cache
 
 import cv2
 import numpy as np
 
 LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None]
+BARREL_STRENGTHS = (0.05, 0.1, 0.18)
 
 
 def before_shrinking(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Changes that follow the turn, and so lie on the turned picture's own pixel grid."""
-    if rng.random() < 0.04:
+    if rng.random() < 0.05:
+        pixels = cv2.remap(pixels, *_barrel_maps(len(pixels), rng.choice(BARREL_STRENGTHS)), cv2.INTER_LINEAR)
+    if rng.random() < 0.05:
         pixels = _empty_corners(pixels, rng)
-    if rng.random() < 0.2:
-        _, jpeg = cv2.imencode(".jpg", pixels[..., ::-1], (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(35, 95))))
-        pixels = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))
+    if rng.random() < 0.25:
+        pixels = _saved_again(pixels, rng)
     return pixels
 
 
@@ -27,6 +31,23 @@ def after_shrinking(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         noise = rng.standard_normal(pixels.shape, np.float32) * rng.uniform(2, 10)
         pixels = (pixels + noise).clip(0, 255).astype(np.uint8)
     return pixels
+
+
+def _saved_again(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Resized unevenly and saved as JPEG. The photo's own blocks turn with it, and these are decoys that do not."""
+    sides = (len(pixels) * rng.uniform(0.45, 0.9, size=2)).astype(int).tolist()
+    small = cv2.cvtColor(cv2.resize(pixels, sides), cv2.COLOR_RGB2BGR)
+    _, jpeg = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))))
+    return cv2.resize(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)), pixels.shape[:2])
+
+
+@lru_cache(len(BARREL_STRENGTHS))
+def _barrel_maps(size: int, strength: float) -> tuple[np.ndarray, np.ndarray]:
+    """For `cv2.remap`: a wide lens, which swells the middle and leaves the disc's rim where it is."""
+    middle = (size - 1) / 2
+    offsets = np.mgrid[:size, :size] - middle
+    rows, columns = middle + offsets * (1 + strength * np.square(offsets / middle).sum(axis=0)) / (1 + strength)
+    return columns.astype(np.float32), rows.astype(np.float32)
 
 
 def _relight(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -23,10 +23,10 @@ def given_sides(root: Path, files: Sequence[Path]) -> list[Side | None]:
     return [sides[file.parent] for file in files]
 
 
-def tilt_labels(root: Path, files: Sequence[Path]) -> Path | None:
-    """The topmost labels.csv that lists tilts, in any folder from the root down to the files."""
+def tilt_labels(root: Path, files: Sequence[Path]) -> list[Path]:
+    """Every labels.csv that lists tilts, in any folder from the root down to the files. The topmost come first."""
     tables = (table for folder in _folders(root, files) for table in folder.glob("*.[cC][sS][vV]"))
-    return next((table for table in tables if table.stem.lower() == "labels" and lists_tilts(table)), None)
+    return [table for table in tables if table.stem.lower() == "labels" and lists_tilts(table)]
 
 
 def _folders(root: Path, files: Iterable[Path]) -> list[Path]:

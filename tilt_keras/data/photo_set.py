@@ -1,13 +1,15 @@
 """From the folder that a user names to the photos that a run trains and validates on."""
 
 import math
+import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from absl import logging
 
-from tilt_keras.data import scenes
+from tilt_keras.data import public_sets, scenes
+from tilt_keras.data.labels import Label, read_labels
 from tilt_keras.data.layout import given_sides, tilt_labels
 from tilt_keras.data.split import split, split_as_before
 from tilt_keras.data.store import StoredPhoto, store_photos
@@ -27,16 +29,14 @@ class PhotoSet:
 
 
 def load_photo_set(
-    folder: Path | None, source_weights: Mapping[str, float], held_out: Collection[str] = ()
+    data: Path | str | None, source_weights: Mapping[str, float], held_out: Collection[str] = ()
 ) -> PhotoSet:
-    """The photos of a folder, or the built-in scenes for None.
+    """The photos of a folder, of the public set whose name is given as a string, or of the built-in scenes for None.
 
     `source_weights` scales how often the photos under subfolders of those names are drawn. With the `held_out` of an
     earlier call, the validation photos are the same again, whatever was added since.
     """
-    if folder is None:
-        logging.info(scenes.WHAT_THEY_ARE_FOR)
-        folder = scenes.built_in_folder()
+    folder = _folder_of(data)
     photos = _readable_photos(folder)
     names = {photo.original: Path(photo.original).relative_to(folder).as_posix() for photo in photos}
     sides = given_sides(folder, [Path(photo.original) for photo in photos])
@@ -44,7 +44,7 @@ def load_photo_set(
         [photo for photo, side in zip(photos, sides, strict=True) if side == wanted]
         for wanted in ("train", "validation", None)
     )
-    origin = "split here, with near-duplicates kept on one side" if unsorted else "as the folders are split"
+    origin = "split here, with scenes and near-duplicates kept on one side" if unsorted else "as the folders are split"
     if unsorted:
         before = set(held_out)
         was_held_out = [names[photo.original] in before for photo in unsorted]
@@ -61,22 +61,47 @@ def load_photo_set(
     )
 
 
+def _folder_of(data: Path | str | None) -> Path:
+    if data is None:
+        logging.info(scenes.WHAT_THEY_ARE_FOR)
+        return scenes.built_in_folder()
+    return public_sets.folder_of(data) if isinstance(data, str) and data in public_sets.NAMES else Path(data)
+
+
 def _readable_photos(folder: Path) -> list[StoredPhoto]:
     if not folder.is_dir():
-        raise TiltError(f"{folder} is not a folder. Name a folder of upright photos.")
+        raise TiltError(f"{folder} is not a folder. Name a folder of photos, or {' or '.join(public_sets.NAMES)}.")
     finder = PhotoFinder()
     files = [file for file in finder.find(folder) if file != folder]
-    if table := tilt_labels(folder, files):
-        raise TiltError(
-            f"{table} says that the photos there are tilted, and training needs upright ones. "
-            "`tilt-keras eval` scores a model on these."
-        )
-    photos = list(store_photos(files))
+    photos = list(store_photos(_labels(folder, files)))
     if finder.skipped:
         logging.info(finder.skipped_summary())
     if not photos:
         raise TiltError(f"{folder} holds no readable photos.")
     return photos
+
+
+def _labels(folder: Path, files: list[Path]) -> dict[Path, Label]:
+    """Photos are upright, except under a folder with a labels.csv. There, only those that it lists are of use."""
+    tables = tilt_labels(folder, files)
+    if not tables:
+        return dict.fromkeys(files, Label())
+    listed = {os.path.abspath(file): label for file, label in read_labels(tables).items()}
+    found = {os.path.abspath(file): file for file in files}
+    labelled_folders = {table.parent for table in tables}
+    labels = {
+        file: listed.get(name, Label())
+        for name, file in found.items()
+        if name in listed or labelled_folders.isdisjoint(file.parents)
+    }
+    if missing := [name for name in listed if name not in found]:
+        if len(missing) == len(listed):
+            raise TiltError(f"None of the files in {tables[0]} is a photo under {folder}. The first is {missing[0]}.")
+        logging.warning("Skipping %d rows of labels.csv that name no photo here, such as %s.", len(missing), missing[0])
+    if unlisted := [file for file in files if file not in labels]:
+        logging.warning("Skipping %d photos that labels.csv does not list, such as %s.", len(unlisted), unlisted[0])
+    logging.info("Levelling %d photos by their labels.", len(listed) - len(missing))
+    return labels
 
 
 def _weights(names: list[str], source_weights: Mapping[str, float]) -> list[float]:

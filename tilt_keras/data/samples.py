@@ -8,6 +8,10 @@ from tilt_keras.data import degradations
 SMALLEST_DISC = 0.5
 WHOLE_DISC_SHARE = 0.4
 LARGEST_STRETCH = 1.18
+# Beside the middle of a photo that looks up or down, verticals lean although the camera is level.
+CENTRED_SHARE = 0.6
+# In inverse radii of the disc. 0.2 is an ordinary wide lens pitched by about 20°.
+KEYSTONE_SHARE, LARGEST_KEYSTONE = 0.35, 0.2
 
 
 def make_sample(photo: np.ndarray, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -24,18 +28,29 @@ def make_sample(photo: np.ndarray, tilt_deg: float, size: int, rng: np.random.Ge
 
 
 def turned_disc(photo: np.ndarray, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
-    """A square whose inscribed disc lies wholly inside the photo, at a random place, scale, stretch and mirroring."""
-    sides = np.array(photo.shape[1::-1], np.float64)
-    # Stretching along the photo's own axes keeps level lines level.
+    """A square whose inscribed disc lies wholly inside the photo, at a random place, scale, stretch and pitch."""
+    cos, sin = np.cos(np.radians(tilt_deg)), np.sin(np.radians(tilt_deg))
+    edge = (size - 1) / size
+    to_unit_disc = np.array([[2 / size, 0, -edge], [0, 2 / size, -edge], [0, 0, 1]])
+    turn = np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
+    # This maps the unit disc onto itself, and keeps level lines and the middle vertical, as pitching a camera does.
+    lean = rng.uniform(-LARGEST_KEYSTONE, LARGEST_KEYSTONE) if rng.random() < KEYSTONE_SHARE else 0.0
+    keystone = np.array([[np.sqrt(1 - lean**2), 0, 0], [0, 1, lean], [0, lean, 1]])
+    matrix = _placement(np.array(photo.shape[1::-1], np.float64), size, rng) @ keystone @ turn @ to_unit_disc
+    interpolation = cv2.INTER_CUBIC if rng.random() < 0.1 else cv2.INTER_LINEAR
+    warp, matrix = (cv2.warpPerspective, matrix) if lean else (cv2.warpAffine, matrix[:2])
+    return warp(
+        photo, matrix, (size, size), flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=cv2.BORDER_REPLICATE
+    )
+
+
+def _placement(sides: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """From the unit disc to an ellipse in the photo. Stretching along the photo's own axes keeps level lines level."""
     radii = np.array([LARGEST_STRETCH ** rng.uniform(-1, 1), 1.0])
     radii *= np.min(sides / radii) / 2
     if rng.random() > WHOLE_DISC_SHARE:
-        radii *= rng.uniform(SMALLEST_DISC, 1)
-    centre = radii + rng.beta(2, 2, size=2) * (sides - 2 * radii) - 0.5
-    cos, sin = np.cos(np.radians(tilt_deg)), np.sin(np.radians(tilt_deg))
-    mirror = np.array([rng.choice((-1, 1)), 1])
-    to_photo = (mirror * radii * 2 / size)[:, None] * np.array([[cos, -sin], [sin, cos]])
-    matrix = np.column_stack([to_photo, centre - to_photo @ np.full(2, (size - 1) / 2)])
-    interpolation = cv2.INTER_CUBIC if rng.random() < 0.15 else cv2.INTER_LINEAR
-    flags = interpolation | cv2.WARP_INVERSE_MAP
-    return cv2.warpAffine(photo, matrix, (size, size), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+        # Magnified past the network's input, a photo shows its pixels and JPEG blocks, and they give the angle away.
+        radii *= rng.uniform(np.clip(size / 4 / radii.min(), SMALLEST_DISC, 1), 1)
+    across, down = rng.beta(2, 2, size=2)
+    centre = radii + np.array([0.5 if rng.random() < CENTRED_SHARE else across, down]) * (sides - 2 * radii) - 0.5
+    return np.array([[radii[0] * rng.choice((-1, 1)), 0, centre[0]], [0, radii[1], centre[1]], [0, 0, 1]])

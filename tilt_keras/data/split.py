@@ -1,4 +1,4 @@
-"""A stable split into training and validation photos that keeps near-duplicates on one side."""
+"""A stable split into training and validation photos that keeps each scene, named or found, on one side."""
 
 import hashlib
 import itertools
@@ -54,7 +54,10 @@ def split_as_before(
 
 
 def near_duplicate_groups(photos: Sequence[StoredPhoto]) -> np.ndarray:
-    """For each photo, the index of the first photo that a chain of near-duplicates joins it to."""
+    """For each photo, the index of the first photo that a chain of near-duplicates or scene names joins it to.
+
+    Between two photos that both name their scene, the names decide.
+    """
     vectors = unit_vectors([photo.fingerprint for photo in photos])
     parents = list(range(len(photos)))
 
@@ -64,7 +67,10 @@ def near_duplicate_groups(photos: Sequence[StoredPhoto]) -> np.ndarray:
             index = parents[index]
         return index
 
-    for pair in itertools.chain(_neighbours(photos, vectors), _lookalikes(vectors)):
+    firsts: dict[str, int] = {}
+    named = ((firsts.setdefault(photo.scene, index), index) for index, photo in enumerate(photos) if photo.scene)
+    alike = itertools.chain(_neighbours(photos, vectors), _lookalikes(vectors))
+    for pair in itertools.chain(named, (pair for pair in alike if not all(photos[index].scene for index in pair))):
         first, second = sorted(map(root, pair))
         parents[second] = first
     return np.array([root(index) for index in range(len(photos))])

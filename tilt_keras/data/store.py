@@ -1,14 +1,13 @@
-"""Checks each photo once, and keeps a small upright copy of those that are slow to read.
+"""Checks each photo once, and keeps a small upright copy of those that are tilted or slow to read.
 
 A 12 MP original takes longer to decode than the network takes to learn from it, so training reads the copies.
 """
 
 import hashlib
-import itertools
 import os
 import sqlite3
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime
@@ -22,7 +21,9 @@ from tqdm import tqdm
 from tilt_keras.atomic import replacing
 from tilt_keras.cache import cache_folder, file_version
 from tilt_keras.data.fingerprint import fingerprint
+from tilt_keras.data.labels import Label
 from tilt_keras.photos.reading import PhotoError, open_photo, read_photo, stated_orientation
+from tilt_keras.photos.turning import turn_image
 from tilt_keras.workers import in_turn_if_heavy, usable_cores
 
 COPY_SHORT_SIDE = 448
@@ -39,11 +40,12 @@ class StoredPhoto(NamedTuple):
     jpeg: str
     fingerprint: bytes
     taken_s: float | None
+    scene: str = ""
 
 
-def store_photos(files: Sequence[Path]) -> Iterator[StoredPhoto]:
-    """The readable photos, in order. The others are named in the log."""
-    folder = cache_folder("photos-v1")
+def store_photos(labels: Mapping[Path, Label]) -> Iterator[StoredPhoto]:
+    """The readable photos, in order, each levelled by its label. The others are named in the log."""
+    folder, files = cache_folder("photos-v1"), list(labels)
     with (
         closing(sqlite3.connect(folder / "index.sqlite", timeout=60)) as index,
         ThreadPoolExecutor(min(usable_cores(), 8)) as pool,
@@ -51,25 +53,28 @@ def store_photos(files: Sequence[Path]) -> Iterator[StoredPhoto]:
     ):
         index.execute("CREATE TABLE IF NOT EXISTS photos (key TEXT PRIMARY KEY, copied, fingerprint, taken_s)")
         for start in range(0, len(files), CHUNK):
-            chunk = {_key(file): file for file in files[start : start + CHUNK]}
+            chunk = {_key(file, labels[file].tilt_deg): file for file in files[start : start + CHUNK]}
             rows = {key: _look_up(index, key, folder) for key in chunk}
             new = [key for key, row in rows.items() if row is None]
-            rows.update(zip(new, pool.map(_prepare, map(chunk.get, new), new, itertools.repeat(folder)), strict=True))
+            jobs = [pool.submit(_prepare, chunk[key], labels[chunk[key]].tilt_deg, key, folder) for key in new]
+            rows.update(zip(new, (job.result() for job in jobs), strict=True))
             with index:
                 stored = [(key, *row) for key in new if (row := rows[key])]
                 index.executemany("INSERT OR REPLACE INTO photos VALUES (?, ?, ?, ?)", stored)
             bar.update(len(chunk))
             for key, file in chunk.items():
                 if row := rows[key]:
-                    yield StoredPhoto(str(file), str(_copy_path(folder, key) if row[0] else file), row[1], row[2])
+                    jpeg = _copy_path(folder, key) if row[0] else file
+                    yield StoredPhoto(str(file), str(jpeg), row[1], row[2], labels[file].scene)
 
 
 _Row = tuple[bool, bytes, float | None]
 
 
-def _key(file: Path) -> str:
+def _key(file: Path, tilt_deg: float) -> str:
     size, modified = file_version(file) or (0, 0)
-    return hashlib.blake2b(os.fsencode(f"{file.absolute()} {size} {modified}"), digest_size=16).hexdigest()
+    identity = f"{file.absolute()} {size} {modified}" + (f" {tilt_deg}" if tilt_deg else "")
+    return hashlib.blake2b(os.fsencode(identity), digest_size=16).hexdigest()
 
 
 def _copy_path(folder: Path, key: str) -> Path:
@@ -81,17 +86,19 @@ def _look_up(index: sqlite3.Connection, key: str, folder: Path) -> _Row | None:
     return None if row is None or (row[0] and not _copy_path(folder, key).exists()) else row
 
 
-def _prepare(file: Path, key: str, folder: Path) -> _Row | None:
+def _prepare(file: Path, tilt_deg: float, key: str, folder: Path) -> _Row | None:
     try:
         with open_photo(file) as image:
             if min(image.size) < SMALLEST_SIDE:
                 raise PhotoError(f"smaller than {SMALLEST_SIDE} pixels")
-            copied, taken_s = not _is_ready(image), _taken_s(image)
+            copied, taken_s = bool(tilt_deg) or not _is_ready(image), _taken_s(image)
         with in_turn_if_heavy(file):
             small = read_photo(file, COPY_SHORT_SIDE if copied else SMALLEST_SIDE)
     except PhotoError as error:
         logging.warning("Skipping %s: %s", file, error)
         return None
+    if tilt_deg:
+        small = turn_image(small, -tilt_deg)
     if copied:
         # Samples come from discs, so the far ends of a panorama would only cost decoding time.
         width, height = (min(side, 3 * min(small.size)) for side in small.size)

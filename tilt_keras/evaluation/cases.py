@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from tilt_keras.angle_table import TILT_COLUMNS, read_angle_table
+from tilt_keras.cache import file_version
+from tilt_keras.data.labels import read_labels
 from tilt_keras.data.turned_set import seeded_tilts
-from tilt_keras.errors import TiltError
 from tilt_keras.inference.estimator import SHORT_SIDE
 from tilt_keras.photos.reading import read_photo
 from tilt_keras.photos.squares import centre_square
@@ -23,9 +24,9 @@ class Case:
     is_upright: bool
 
     def picture(self) -> Image.Image:
-        photo = read_photo(self.file, 2 * SHORT_SIDE if self.is_upright else SHORT_SIDE)
         if not self.is_upright:
-            return photo
+            return read_photo(self.file, SHORT_SIDE)
+        photo = _upright_photo(self.file, file_version(self.file))
         side = min(*photo.size, SHORT_SIDE)
         # Cut to the disc: the edges of the turned square would tell the angle.
         disc = Image.new("L", (side, side))
@@ -34,22 +35,15 @@ class Case:
         return Image.composite(turned, Image.new("RGB", turned.size), disc)
 
 
+@lru_cache(maxsize=1)
+def _upright_photo(file: Path, _version: object) -> Image.Image:
+    return read_photo(file, 2 * SHORT_SIDE)
+
+
 def turned_cases(files: Sequence[Path], turns: int, seed: int) -> list[Case]:
     tilts = seeded_tilts(len(files), turns, seed).tolist()
     return [Case(file, tilt, is_upright=True) for file, row in zip(files, tilts, strict=True) for tilt in row]
 
 
 def labelled_cases(table: Path) -> list[Case]:
-    """The rows of a labels.csv. Its file names are relative to it."""
-    _, rows = read_angle_table(table, TILT_COLUMNS)
-    tilts: dict[Path, float] = {}
-    for row in rows:
-        file = table.parent / row.file
-        file = file if file.exists() else table.parent / row.file.replace("\\", "/")
-        if row.angle_deg is None:
-            raise TiltError(f"{table}, line {row.line}: {row.file} has no tilt_deg.")
-        if tilts.setdefault(file, row.angle_deg) != row.angle_deg:
-            raise TiltError(f"{table}, line {row.line}: {row.file} is listed before, with another tilt.")
-    if not tilts:
-        raise TiltError(f"{table} lists no photos.")
-    return [Case(file, tilt, is_upright=False) for file, tilt in tilts.items()]
+    return [Case(file, label.tilt_deg, is_upright=False) for file, label in read_labels([table]).items()]

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from tilt_keras.models.conv_norm import Activation
+
+Backbone = Literal["mobilenet_v3_large", "resnet50"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class Attention:
 
 @dataclass(frozen=True)
 class Architecture:
-    """See `ConvNorm` for `folded_norm`, `bounded` and `symmetric_padding`, and `AngleHead` for `harmonics`."""
+    """See `ConvNorm` for `folded_norm`, `bounded` and `symmetric_padding`, and `AngleHead` for `head_units`,
+    `harmonics` and `regression`."""
 
     attention: Attention | None = field(default_factory=Attention)
     head_units: int = 720
@@ -29,6 +32,8 @@ class Architecture:
     folded_norm: bool = False
     bounded: bool = False
     symmetric_padding: bool = True
+    backbone: Backbone = "mobilenet_v3_large"
+    regression: bool = False
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Architecture":

@@ -3,10 +3,17 @@
 from typing import Any, Literal
 
 import keras
+import tensorflow as tf
 from keras import ops
 
 from tilt_keras.models.depthwise import depthwise_conv
-from tilt_keras.models.hard_swish import ROOT_6, hard_swish, hard_swish_for_training, hard_swish_int8
+from tilt_keras.models.hard_swish import (
+    ROOT_6,
+    fused_hard_swish,
+    fused_rounded_hard_swish,
+    hard_swish,
+    rounded_hard_swish,
+)
 from tilt_keras.models.int8 import Int8Layer, Int8Range, Shape, Tensor, round_kernel
 
 Activation = Literal["linear", "relu", "hard_swish"]
@@ -58,7 +65,7 @@ class ConvNorm(Int8Layer):
         self.kernel = self.add_weight(name="kernel", shape=shape, initializer=keras.initializers.VarianceScaling(gain))
         self.gamma = self.add_weight(name="gamma", shape=shape[-1:], initializer="ones")
         self.beta = self.add_weight(name="beta", shape=shape[-1:], initializer="zeros")
-        statistic = {"shape": shape[-1:], "trainable": False, "autocast": False, "aggregation": "mean"}
+        statistic = {"shape": shape[-1:], "trainable": False, "autocast": False}
         self.mean = self.add_weight(name="mean", initializer="zeros", **statistic)
         self.variance = self.add_weight(name="variance", initializer="ones", **statistic)
         self.output_range.build(self.compute_output_shape(input_shape))
@@ -79,7 +86,8 @@ class ConvNorm(Int8Layer):
             kernel = round_kernel(kernel)
             if self.activation == "hard_swish":
                 x = ops.add(self._convolve(x, kernel / ROOT_6, training), bias / ROOT_6)
-                return self.output_range(hard_swish_int8(x, self.output_range.bounds[1]))
+                function = fused_rounded_hard_swish if training else rounded_hard_swish
+                return function(x, self.output_range.bounds[0], self.output_range.bounds[1])
         return self.output_range(self._activate(ops.add(self._convolve(x, kernel, training), bias), training))
 
     def folded_weights(self) -> tuple[Tensor, Tensor]:
@@ -91,7 +99,7 @@ class ConvNorm(Int8Layer):
         if len(x.shape) == 2:
             return ops.matmul(x, ops.reshape(kernel, (-1, self.filters)))
         padding = "same"
-        if self.symmetric_padding and self.stride > 1:
+        if self.symmetric_padding and self.stride > 1 and self.kernel_size > 1:
             margin = (self.kernel_size // 2,) * 2
             x, padding = ops.pad(x, ((0, 0), margin, margin, (0, 0))), "valid"
         if self.filters:
@@ -100,7 +108,8 @@ class ConvNorm(Int8Layer):
 
     def _normalize(self, x: Tensor) -> Tensor:
         x = ops.cast(x, "float32")
-        mean, variance = ops.moments(x, axes=list(range(len(x.shape) - 1)))
+        # Over the global batch, so that a run learns the same on any number of devices.
+        mean, variance = ops.moments(x, list(range(len(x.shape) - 1)), synchronized=tf.distribute.has_strategy())
         self.mean.assign(MOMENTUM * self.mean + (1 - MOMENTUM) * mean)
         self.variance.assign(MOMENTUM * self.variance + (1 - MOMENTUM) * variance)
         gamma, beta = ops.cast(self.gamma, "float32"), ops.cast(self.beta, "float32")
@@ -110,7 +119,7 @@ class ConvNorm(Int8Layer):
         if self.activation == "relu":
             return ops.relu6(x) if self.bounded else ops.relu(x)
         if self.activation == "hard_swish":
-            function = hard_swish_for_training if training else hard_swish
+            function = fused_hard_swish if training else hard_swish
             return function(x, HARD_SWISH_CEILING if self.bounded else None)
         return x
 

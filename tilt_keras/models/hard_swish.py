@@ -4,6 +4,7 @@ import math
 
 from keras import ops
 
+from tilt_keras.models.fusion import fused
 from tilt_keras.models.int8 import Tensor, round_activations
 
 ROOT_6 = math.sqrt(6)
@@ -16,26 +17,6 @@ def hard_swish(x: Tensor, ceiling: float | None = None) -> Tensor:
     return x * ops.relu6(x + 3) * (1 / 6)
 
 
-def hard_swish_for_training(x: Tensor, ceiling: float | None = None) -> Tensor:
-    """The same function with its gradient written in one piece, which saves passes over the map."""
-
-    @ops.custom_gradient
-    def forward(x: Tensor) -> tuple[Tensor, Tensor]:
-        bounded = x if ceiling is None else ops.minimum(x, ceiling)
-        gate = ops.relu6(x + 3) * (1 / 6)
-
-        def backward(*args: Tensor, upstream: Tensor = None) -> Tensor:
-            upstream = args[0] if upstream is None else upstream
-            slope = ops.where(ops.abs(x) < 3, x * (1 / 3) + 0.5, gate)
-            if ceiling is not None:
-                slope = slope * ops.cast(x < ceiling, x.dtype)
-            return upstream * slope
-
-        return bounded * gate, backward
-
-    return forward(x)
-
-
 def hard_swish_int8(x_over_root_6: Tensor, highest: Tensor) -> Tensor:
     """Hard-swish as one int8 ADD and one MUL, because XNNPACK does not take an int8 HARD_SWISH.
 
@@ -44,3 +25,11 @@ def hard_swish_int8(x_over_root_6: Tensor, highest: Tensor) -> Tensor:
     """
     w = round_activations(x_over_root_6, -3 / ROOT_6, ops.maximum(highest, 3.0) / ROOT_6)
     return w * round_activations(w + 3 / ROOT_6, 0.0, ROOT_6)
+
+
+def rounded_hard_swish(x_over_root_6: Tensor, lowest: Tensor, highest: Tensor) -> Tensor:
+    """`hard_swish_int8`, rounded to its output's range."""
+    return round_activations(hard_swish_int8(x_over_root_6, highest), lowest, highest)
+
+
+fused_hard_swish, fused_rounded_hard_swish = fused(hard_swish), fused(rounded_hard_swish)

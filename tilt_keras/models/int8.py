@@ -11,6 +11,8 @@ import keras
 import numpy as np
 from keras import ops
 
+from tilt_keras.models.fusion import fused
+
 Tensor = Any
 Shape = tuple[int | None, ...]
 
@@ -37,10 +39,12 @@ class Int8Range(Int8Layer):
     def build(self, input_shape: Shape) -> None:
         self.bounds = self.add_weight(name="bounds", shape=(2,), initializer="zeros", trainable=False, autocast=False)
 
-    def call(self, x: Tensor) -> Tensor:
+    def call(self, x: Tensor, training: bool = False) -> Tensor:
         if self.observer is not None:
             self.observer(x)
-        return round_activations(x, self.bounds[0], self.bounds[1]) if self.int8 else x
+        if not self.int8:
+            return x
+        return (_fused_rounding if training else round_activations)(x, self.bounds[0], self.bounds[1])
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
@@ -53,6 +57,9 @@ def round_activations(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Clips to [low, high] and rounds to 256 levels. The gradient passes straight through inside the range."""
     rounded = keras.quantizers.fake_quant_with_min_max_vars(ops.cast(x, "float32"), low, high)
     return ops.cast(rounded, x.dtype)
+
+
+_fused_rounding = fused(round_activations)
 
 
 def round_kernel(kernel: Tensor) -> Tensor:

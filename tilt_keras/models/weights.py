@@ -5,7 +5,7 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,13 @@ class TiltWeights:
         }
         limit = np.finfo(dtype).max
         save_arrays(file, {name: a.clip(-limit, limit).astype(dtype) for name, a in self.arrays.items()}, record)
+
+    def with_alpha_0(self) -> "TiltWeights":
+        """The same network with every attention module switched off."""
+        alphas = {name: np.zeros_like(array) for name, array in self.arrays.items() if name.endswith("/alpha")}
+        if not alphas:
+            raise TiltError("This model has no attention to switch off.")
+        return replace(self, arrays={**self.arrays, **alphas})
 
     def network(self, batch: int | None = None) -> keras.Model:
         network = build_tilt_network(self.architecture, self.size, batch)

@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -18,15 +18,18 @@ from absl import logging
 from tqdm import tqdm
 
 from tilt_keras.errors import TiltError
+from tilt_keras.training.cluster import Cluster, lost_contact
 from tilt_keras.training.run_folder import Progress, RunFolder
 from tilt_keras.training.step import make_step
 
 CHECKPOINT_SECONDS = 30
 MOST_VALIDATIONS = 20
-SECONDS_BETWEEN_VALIDATIONS = 30
+# Scoring takes time, so a short run is scored less often.
+SECONDS_BETWEEN_VALIDATIONS, STEPS_BETWEEN_VALIDATIONS = 30, 150
 # No step takes this long. If the clock says so, the machine slept or the process was stopped.
 LONGEST_STEP_SECONDS = 120
 FIRST_STEP_SECONDS = 0.5
+LOST_CONTACT = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
 
 
 class Task(Protocol):
@@ -68,23 +71,28 @@ class Budget:
         return progress.step / self.steps if self.steps else progress.seconds / (60 * (self.minutes or math.inf))
 
 
-def run_loop(task: Task, run: RunFolder, budget: Budget, strategy: tf.distribute.Strategy) -> None:
+def run_loop(task: Task, run: RunFolder, budget: Budget, cluster: Cluster) -> None:
     """Trains until the budget is spent, from the run's checkpoint if it has one.
 
     Ctrl-C and SIGTERM save a checkpoint and raise KeyboardInterrupt.
     """
-    if run.has_checkpoint:
-        progress = run.restore_checkpoint(task.model, task.optimizer)
-        logging.info("Resuming at step %d, %.0f%% done.", progress.step, 100 * budget.share_done(progress))
-    else:
-        progress = Progress()
-        task.initialize()
+    progress = Progress(**cluster.from_chief(lambda: asdict(_start(task, run, budget))))
+    cluster.copy_from_chief([*task.model.weights, *task.optimizer.variables])
     bar_format = "{percentage:3.0f}%|{bar:20}| {desc}"
     with _stop_requests() as stop, tqdm(total=1.0, bar_format=bar_format, leave=False, disable=None) as bar:
-        loop = _Loop(task, run, budget, strategy, progress, bar, stop)
+        loop = _Loop(task, run, budget, cluster, progress, bar, stop)
         while budget.share_done(progress) < 1:
             loop.train_phase()
-    run.finish(progress)
+    cluster.from_chief(lambda: run.finish(progress))
+
+
+def _start(task: Task, run: RunFolder, budget: Budget) -> Progress:
+    if not run.has_checkpoint:
+        task.initialize()
+        return Progress()
+    progress = run.restore_checkpoint(task.model, task.optimizer)
+    logging.info("Resuming at step %d, %.0f%% done.", progress.step, 100 * budget.share_done(progress))
+    return progress
 
 
 class _Loop:
@@ -93,30 +101,42 @@ class _Loop:
         task: Task,
         run: RunFolder,
         budget: Budget,
-        strategy: tf.distribute.Strategy,
+        cluster: Cluster,
         progress: Progress,
         bar: tqdm,
         stop: threading.Event,
     ) -> None:
-        self.task, self.run, self.budget, self.strategy = task, run, budget, strategy
+        self.task, self.run, self.budget, self.cluster = task, run, budget, cluster
         self.progress, self.bar, self.stop = progress, bar, stop
         self.saved_at = self.losses_since = progress.seconds
         self.losses: list[float] = []
+        self.is_stopping = False
+        self.optimizer = task.optimizer
+        if task.model.compute_dtype == "float16":
+            # The scale finds its level within a few steps. Leaving it out of checkpoints lets a run change machines.
+            with cluster.strategy.scope():
+                self.optimizer = keras.optimizers.LossScaleOptimizer(task.optimizer)
+                self.optimizer.build(task.variables)
 
     def train_phase(self) -> None:
-        task, progress = self.task, self.progress
+        task, progress, strategy = self.task, self.progress, self.cluster.strategy
         phase = self._due_phase()
-        task.enter_phase(phase, resumed=phase == progress.phase)
+        self.cluster.together(lambda: task.enter_phase(phase, resumed=phase == progress.phase))
+        self.cluster.copy_from_chief(task.model.weights)
         progress.phase = phase
         first_step = progress.step
-        batches = iter(self.strategy.distribute_datasets_from_function(lambda c: task.dataset(first_step, c)))
-        step = make_step(self.strategy, task.losses, task.optimizer, task.variables, task.batch_size, task.splits)
+        batches = iter(strategy.distribute_datasets_from_function(lambda c: task.dataset(first_step, c)))
+        step = make_step(strategy, task.losses, self.optimizer, task.variables, task.batch_size, task.splits)
         while self.budget.share_done(progress) < 1 and self._due_phase() == phase:
             # A phase's first step builds its graph. That is set-up, and would eat the whole budget of a short run.
             self._step(
                 lambda: step(batches), FIRST_STEP_SECONDS if progress.step == first_step else LONGEST_STEP_SECONDS
             )
-            self._keep_records()
+            if self.cluster.is_chief:
+                self._keep_records()
+            if self.is_stopping and self.budget.share_done(progress) < 1:
+                logging.info("Stopped at step %d. The same command resumes the run.", progress.step)
+                raise KeyboardInterrupt
 
     def _due_phase(self) -> int:
         share = self.budget.share_done(self.progress)
@@ -133,12 +153,18 @@ class _Loop:
             # tf.data wraps what the pipeline raises.
             if ours := re.search(r"TiltError: (.*)", error.message):
                 raise TiltError(ours[1]) from error
+            if self.cluster.processes > 1 and isinstance(error, LOST_CONTACT):
+                raise lost_contact() from error
             raise
         if not math.isfinite(loss):
             raise TiltError(f"The loss became {loss} at step {progress.step}. The best weights so far are kept.")
         self.losses.append(loss)
         progress.step += 1
-        progress.seconds += min(time.monotonic() - started, most_seconds)
+        # All workers go by the chief's clock, and stop if any is asked to.
+        seconds = min(time.monotonic() - started, most_seconds) * self.cluster.is_chief
+        microseconds, stops = self.cluster.total([round(seconds * 1e6), self.stop.is_set()]).tolist()
+        progress.seconds += microseconds / 1e6
+        self.is_stopping = stops > 0
         self.bar.n = min(self.budget.share_done(progress), 1.0)
         self.bar.set_description_str(f"step {progress.step}, loss {loss:.2f}, {self._time_left()} left", refresh=False)
         self.bar.update(0)
@@ -149,13 +175,16 @@ class _Loop:
             Progress(int(progress.rows[-1]["step"]), 60 * progress.rows[-1]["minutes"]) if progress.rows else Progress()
         )
         is_due = share - self.budget.share_done(last) >= 1 / MOST_VALIDATIONS
-        if share >= 1 or (is_due and progress.seconds - last.seconds >= SECONDS_BETWEEN_VALIDATIONS):
+        # A budget of steps goes by steps alone, so that runs of any speed are scored at the same places.
+        has_waited = (
+            progress.step - last.step >= STEPS_BETWEEN_VALIDATIONS
+            if self.budget.steps
+            else progress.seconds - last.seconds >= SECONDS_BETWEEN_VALIDATIONS
+        )
+        if share >= 1 or (is_due and has_waited):
             self._validate()
-        elif self.stop.is_set() or progress.seconds - self.saved_at >= CHECKPOINT_SECONDS:
+        elif self.is_stopping or progress.seconds - self.saved_at >= CHECKPOINT_SECONDS:
             self._save()
-        if self.stop.is_set() and share < 1:
-            logging.info("Stopped at step %d. The same command resumes the run.", progress.step)
-            raise KeyboardInterrupt
 
     def _validate(self) -> None:
         task, progress = self.task, self.progress

@@ -1,5 +1,6 @@
 """Losses from [batch, 360] logits and [batch] true tilts to one value per sample."""
 
+import numpy as np
 from keras import ops
 
 from tilt_keras.angles import BINS
@@ -27,9 +28,17 @@ def multi_label(logits: Tensor, tilts_deg: Tensor, interval_deg: float) -> Tenso
     return ops.mean(ops.binary_crossentropy(target, logits, from_logits=True), axis=-1)
 
 
+def angle(logits: Tensor, tilts_deg: Tensor, _width_deg: float) -> Tensor:
+    """Equations 7 and 8, for a regression head. Its angle is the phase of its logits' bell."""
+    circle = np.radians(np.arange(BINS, dtype=np.float32))
+    phase = ops.arctan2(ops.sum(logits * np.sin(circle), axis=-1), ops.sum(logits * np.cos(circle), axis=-1))
+    error = ops.abs(ops.mod(tilts_deg, 360) - ops.mod(phase * (180 / np.pi), 360))  # eq. 7
+    return ops.minimum(error, 360 - error)  # eq. 8
+
+
 def _distances(tilts_deg: Tensor) -> Tensor:
     """`angles.angle_error` between each tilt and every degree, for tensors."""
     return ops.abs(ops.mod(ops.arange(BINS, dtype="float32") - tilts_deg[:, None] + 180, 360) - 180)
 
 
-LOSSES = {"gaussian": gaussian, "multi_label": multi_label}
+LOSSES = {"gaussian": gaussian, "multi_label": multi_label, "angle": angle}

@@ -38,6 +38,8 @@ class Muon(keras.optimizers.Optimizer):
         self.kernel_decay = kernel_decay
 
     def build(self, variables: list[keras.Variable]) -> None:
+        if self.built:
+            return
         super().build(variables)
         self._momenta = [self.add_variable_from_reference(variable, "momentum") for variable in variables]
         self._squares = [

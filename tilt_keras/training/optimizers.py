@@ -18,10 +18,14 @@ PAPER_DECAY_STEPS = 40_000
 def make_optimizer(preset: Preset) -> keras.Optimizer:
     if preset.optimizer == "rmsprop":
         return keras.optimizers.RMSprop(preset.learning_rate, momentum=PAPER_MOMENTUM)
+    if preset.optimizer == "adadelta":
+        return keras.optimizers.Adadelta(preset.learning_rate)
     return Muon(preset.learning_rate, KERNEL_DECAY, global_clipnorm=GRADIENT_NORM)
 
 
 def learning_rate(preset: Preset, step: int, share_done: float) -> float:
+    if preset.schedule == "constant":
+        return preset.learning_rate
     if preset.schedule == "exponential":
         return preset.learning_rate * PAPER_DECAY ** (step / PAPER_DECAY_STEPS)
     warmth = min(1, max((step + 1) / WARM_UP_STEPS, share_done / WARM_UP_SHARE))

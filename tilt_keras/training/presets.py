@@ -1,6 +1,6 @@
 """The recipes that `tilt-keras train --preset` names."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -22,17 +22,18 @@ class Preset:
     Attributes:
         loss: "gaussian" is cross-entropy against a bell of σ = `width_deg` around the true angle. "multi_label" is
             the paper's: one sigmoid per degree, with ones within the interval I = `width_deg` of the true angle.
-        schedule: "linear" warms up, holds, and falls to 0 at the end of the budget. "exponential" is the paper's.
+            "angle" is the paper's for regression.
+        schedule: "linear" warms up and falls to 0 at the end of the budget. "exponential" is the paper's.
         frozen: Layers whose names start with one of these keep their first weights.
     """
 
     architecture: Architecture
     phases: tuple[Phase, ...]
-    loss: Literal["gaussian", "multi_label"]
+    loss: Literal["gaussian", "multi_label", "angle"]
     width_deg: float
-    optimizer: Literal["muon", "rmsprop"]
+    optimizer: Literal["muon", "rmsprop", "adadelta"]
     learning_rate: float
-    schedule: Literal["linear", "exponential"]
+    schedule: Literal["linear", "exponential", "constant"]
     batch_size: int
     frozen: tuple[str, ...] = ()
 
@@ -46,42 +47,73 @@ class Preset:
         }
         return cls(**{**record, **nested})
 
-    def for_fine_tuning(self) -> "Preset":
-        """For weights that know tilt already: the final input size throughout, and gentler steps."""
-        full_size = [phase for phase in self.phases if phase.size == self.phases[-1].size]
-        phases = (replace(full_size[0], start=0.0), *full_size[1:])
-        return replace(self, phases=phases, learning_rate=self.learning_rate * FINE_TUNING_RATE)
+    def at_size(self, size: int) -> "Preset":
+        """The same recipe, ending at another input size. Earlier phases keep their proportion to the last."""
+        scale = size / self.phases[-1].size
+        sizes = (max(SMALLEST_SIZE, SIZE_STEP * round(phase.size * scale / SIZE_STEP)) for phase in self.phases)
+        return self._with_sizes(sizes)
+
+    def for_fine_tuning(self, known_size: int, size: int) -> "Preset":
+        """For weights that know tilt at `known_size` already: no smaller input than that, and gentler steps."""
+        sizes = (size if phase.size == self.phases[-1].size else min(known_size, size) for phase in self.phases)
+        return replace(self._with_sizes(sizes), learning_rate=self.learning_rate * FINE_TUNING_RATE)
+
+    def _with_sizes(self, sizes: Iterable[int]) -> "Preset":
+        phases: list[Phase] = []
+        for phase, size in zip(self.phases, sizes, strict=True):
+            if not phases or (phases[-1].size, phases[-1].int8) != (size, phase.int8):
+                phases.append(replace(phase, size=size))
+        return replace(self, phases=tuple(phases))
 
 
 FINE_TUNING_RATE = 0.2
+SIZE_STEP, SMALLEST_SIZE = 32, 64
+
+_DEFAULT = Preset(
+    Architecture(
+        Attention(reduction_ratio=4, pooled=True, positions=True, scaled=True, wakeful=True),
+        harmonics=90,
+        stem_activation="relu",
+        folded_norm=True,
+        bounded=True,
+        symmetric_padding=False,
+    ),
+    phases=(Phase(0.0, 128), Phase(0.6, 160), Phase(0.92, 160, int8=True)),
+    loss="gaussian",
+    width_deg=1.0,
+    optimizer="muon",
+    learning_rate=1.5e-3,
+    schedule="linear",
+    batch_size=64,
+    frozen=("stem", "block0", "block1_0"),
+)
+_PAPER = Preset(
+    Architecture(),
+    phases=(Phase(0.0, 224),),
+    loss="multi_label",
+    width_deg=2.0,
+    optimizer="rmsprop",
+    learning_rate=1e-3,
+    schedule="exponential",
+    batch_size=16,
+)
+_MOBILENET = replace(_PAPER, architecture=Architecture(attention=None, head_units=1280))
+
+
+def _regression(preset: Preset) -> Preset:
+    # 1 is AdaDelta's own rate. Keras's default is a thousandth of it.
+    architecture = replace(preset.architecture, regression=True)
+    return replace(
+        preset, architecture=architecture, loss="angle", optimizer="adadelta", learning_rate=1.0, schedule="constant"
+    )
+
 
 PRESETS = {
-    "default": Preset(
-        Architecture(
-            Attention(reduction_ratio=4, pooled=True, positions=True, scaled=True, wakeful=True),
-            harmonics=90,
-            stem_activation="relu",
-            folded_norm=True,
-            bounded=True,
-            symmetric_padding=False,
-        ),
-        phases=(Phase(0.0, 128), Phase(0.6, 160), Phase(0.92, 160, int8=True)),
-        loss="gaussian",
-        width_deg=1.0,
-        optimizer="muon",
-        learning_rate=1.5e-3,
-        schedule="linear",
-        batch_size=64,
-        frozen=("stem", "block0", "block1_0"),
-    ),
-    "paper": Preset(
-        Architecture(),
-        phases=(Phase(0.0, 224),),
-        loss="multi_label",
-        width_deg=2.0,
-        optimizer="rmsprop",
-        learning_rate=1e-3,
-        schedule="exponential",
-        batch_size=16,
-    ),
+    "default": _DEFAULT,
+    "default-no-attention": replace(_DEFAULT, architecture=replace(_DEFAULT.architecture, attention=None)),
+    "paper": _PAPER,
+    "paper-regression": _regression(_PAPER),
+    "mobilenet": _MOBILENET,
+    "mobilenet-regression": _regression(_MOBILENET),
+    "resnet50": replace(_PAPER, architecture=Architecture(attention=None, head_units=0, backbone="resnet50")),
 }

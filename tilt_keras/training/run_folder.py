@@ -107,6 +107,10 @@ class RunFolder:
         optimizer.set_weights([arrays[f"optimizer/{index}"] for index in range(len(optimizer.variables))])
         return Progress(**record["progress"])
 
+    def read_metrics(self) -> list[dict[str, float]]:
+        with (self.path / "metrics.csv").open(newline="") as stream:
+            return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(stream)]
+
     def write_metrics(self, rows: list[dict[str, float]]) -> None:
         with replacing(self.path / "metrics.csv") as partial, partial.open("w", newline="") as stream:
             writer = csv.DictWriter(stream, list(rows[-1]))

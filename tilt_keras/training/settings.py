@@ -10,7 +10,7 @@ from tilt_keras.training.presets import Preset
 
 @dataclass(frozen=True)
 class Request:
-    """The choices on the command line. `data` is an absolute path, or None for the built-in scenes."""
+    """The command line's choices. `data` is an absolute path, a public set's name, or None for built-in scenes."""
 
     data: str | None
     preset: str
@@ -20,6 +20,12 @@ class Request:
     source_weights: Mapping[str, float]
     batch_size: int | None = None
     interval: float | None = None
+    size: int | None = None
+    learning_rate: float | None = None
+
+    @classmethod
+    def from_record(cls, record: Mapping[str, Any]) -> "Request":
+        return cls(**{**record, "budget": Budget(**record["budget"])})
 
     def differences(self, other: "Request") -> list[str]:
         names = (field.name for field in fields(self))
@@ -38,5 +44,4 @@ class Settings:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Settings":
         """The inverse of `dataclasses.asdict`."""
-        request = Request(**{**record["request"], "budget": Budget(**record["request"]["budget"])})
-        return cls(request, Preset.from_record(record["recipe"]), record["start"])
+        return cls(Request.from_record(record["request"]), Preset.from_record(record["recipe"]), record["start"])

@@ -11,10 +11,10 @@ import tensorflow as tf
 
 from tilt_keras.errors import TiltError
 from tilt_keras.models import imagenet
-from tilt_keras.models.architecture import Architecture
+from tilt_keras.models.architecture import Architecture, Backbone
 from tilt_keras.models.balancing import balance
 from tilt_keras.models.tilt_network import build_tilt_network
-from tilt_keras.models.weights import TiltWeights, assign_arrays
+from tilt_keras.models.weights import TiltWeights, assign_arrays, named_arrays
 from tilt_keras.shipped import shipped_file
 from tilt_keras.training.run_folder import RunFolder
 
@@ -33,16 +33,17 @@ class StartingPoint:
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
     @classmethod
-    def named(cls, init: str) -> "StartingPoint":
+    def named(cls, init: str, backbone: Backbone) -> "StartingPoint":
         if init == "none":
             return cls("random weights")
         if init == "imagenet":
-            return cls(imagenet.REPOSITORY, arrays=imagenet.from_timm(imagenet.download()))
+            arrays = imagenet.from_timm(imagenet.download(backbone), backbone)
+            return cls(imagenet.SOURCES[backbone].repository, arrays=arrays)
         path = shipped_file("weights.npz") if init == "shipped" else Path(init)
         if not path.exists():
             raise TiltError(f"--init {init} is neither a run, a weights file, nor one of {', '.join(NAMES)}.")
         if path.suffix.lower() == ".safetensors":
-            return cls(path.name, arrays=imagenet.from_timm(path))
+            return cls(path.name, arrays=imagenet.from_timm(path, backbone))
         weights = TiltWeights.load(RunFolder(path).weights_file if path.is_dir() else path)
         return cls(weights.trained_from, tilt=weights)
 
@@ -52,14 +53,15 @@ class StartingPoint:
             assign_arrays(network, self.tilt.arrays, "the --init weights")
             return
         if self.arrays:
-            arrays = imagenet.narrow_head(self.arrays, architecture.head_units)
+            units = architecture.head_units
+            arrays = imagenet.narrow_head(self.arrays, units) if units else self.arrays
             assign_arrays(network, arrays, "the --init file", optional=NEW_TO_IMAGENET)
         if architecture.folded_norm:
             # The norms stay frozen from here on, so they first learn these pictures' statistics in a live twin.
             twin = build_tilt_network(replace(architecture, folded_norm=False, bounded=False))
-            twin.set_weights(network.get_weights())
+            assign_arrays(twin, named_arrays(network), "the network")
             live_pass = tf.function(lambda pixels: twin(pixels, training=True), autograph=False)
             for number in range(STATISTICS_BATCHES):
                 live_pass(samples(number).astype(np.float32))
             balance(twin, map(samples, range(BALANCING_BATCHES)))
-            network.set_weights(twin.get_weights())
+            assign_arrays(network, named_arrays(twin), "its twin")

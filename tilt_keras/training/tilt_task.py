@@ -7,6 +7,7 @@ import tensorflow as tf
 from absl import logging
 
 from tilt_keras import angles
+from tilt_keras.data import public_sets
 from tilt_keras.data.photo_set import PhotoSet
 from tilt_keras.data.pipeline import SampleStream
 from tilt_keras.data.turned_set import TurnedSet
@@ -52,7 +53,9 @@ class TiltTask:
         self.validation = TurnedSet.of(photos.validation, samples, turns=1)
 
     def initialize(self) -> None:
-        StartingPoint.named(self.settings.request.init).apply(self.model, self.recipe.architecture, self._samples)
+        architecture = self.recipe.architecture
+        start = StartingPoint.named(self.settings.request.init, architecture.backbone)
+        start.apply(self.model, architecture, self._samples)
 
     def enter_phase(self, phase: int, resumed: bool) -> None:
         self.phase = self.recipe.phases[phase]
@@ -90,17 +93,19 @@ class TiltTask:
         logits = np.concatenate([self.network.logits(batch) for batch in self.validation.batches(self.phase.size)])
         loss = float(np.mean(self._losses(tf.constant(logits), tf.constant(tilts, tf.float32))))
         errors = angles.angle_error(angles.decode(angles.from_logits(logits))[0], tilts)
-        scores = {f"val_{name}": value for name, value in ({"loss": loss} | error_scores(errors)).items()}
+        figures = {"loss": loss} | error_scores(errors, self.settings.request.interval)
+        scores = {f"val_{name}": value for name, value in figures.items()}
         alphas = (weight for weight in self.model.weights if weight.name == "alpha")
         scores |= {f"alpha_{alpha.path.partition('_attention')[0]}": float(alpha.numpy()) for alpha in alphas}
         return scores, loss if self.phase.int8 else loss * FLOAT_HANDICAP
 
     def save_weights(self, file: Path, progress: Progress) -> None:
         request = self.settings.request
+        kind = "photos" if request.data else "built-in scenes"  # never the path: exported files carry this
         trained_from = {
             "start": self.settings.start,
             "preset": request.preset,
-            "data": "photos" if request.data else "built-in scenes",
+            "data": request.data if request.data in public_sets.NAMES else kind,
             "photos": len(self.stream.files),
             "samples": progress.step * self.batch_size,
             "minutes": round(progress.seconds / 60, 1),

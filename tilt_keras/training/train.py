@@ -1,15 +1,18 @@
 """`tilt-keras train` as a function."""
 
 import itertools
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 import keras
 from absl import logging
 
-from tilt_keras.data.photo_set import load_photo_set
+from tilt_keras.data.photo_set import PhotoSet, load_photo_set
 from tilt_keras.errors import TiltError, UsageError
-from tilt_keras.training.devices import training_strategy
+from tilt_keras.training.cluster import Cluster
+from tilt_keras.training.devices import building_for, training_cluster
 from tilt_keras.training.loop import run_loop
 from tilt_keras.training.presets import PRESETS
 from tilt_keras.training.run_folder import RUNS, RunFolder, runs_in
@@ -18,33 +21,60 @@ from tilt_keras.training.starting_point import StartingPoint
 from tilt_keras.training.tilt_task import TiltTask
 
 
-def train(request: Request, folder: Path | None = None) -> RunFolder:
+def train(request: Request, folder: Path | None = None, cluster: Cluster | None = None) -> RunFolder:
     """Starts a run, or resumes the unfinished one with this request.
 
-    With no `folder`, that is looked for under runs/, and a new run gets the next free name there.
+    With no `folder`, that is looked for under runs/, and a new run gets the next free name there. With several
+    workers, the chief's request counts, and the others only say where their copy of the photos is.
     """
-    strategy, device = training_strategy()
-    run = RunFolder(folder) if folder else _find_run(request)
-    with run.claimed():
-        # A run that never reached a checkpoint holds nothing to keep.
-        settings = _stored_settings(run, request) if run.has_checkpoint else _new_settings(request)
-        held_out = run.read_held_out() if run.has_checkpoint else []
-        photos = load_photo_set(Path(request.data) if request.data else None, request.source_weights, held_out)
-        if not run.has_checkpoint:
-            run.write_settings(asdict(settings))
-            run.write_held_out(photos.held_out)
-        logging.info("Training the %s preset on %s, in %s.", request.preset, device, run.path)
-        keras.utils.set_random_seed(request.seed)
-        with strategy.scope():
+    cluster = cluster or training_cluster()
+    with ExitStack() as claims:
+        opened = cluster.from_chief(lambda: _open_run(request, folder, claims))
+        run, settings = RunFolder(Path(opened["path"])), Settings.from_record(opened["settings"])
+        _check_batch(settings.recipe.batch_size, cluster.strategy.num_replicas_in_sync)
+        weights = settings.request.source_weights
+        photos = cluster.together(lambda: load_photo_set(request.data, weights, opened["held_out"]))
+        _check_same_photos(photos, cluster)
+        cluster.from_chief(lambda: _record_start(run, settings, photos))
+        logging.info("Training the %s preset on %s, in %s.", settings.request.preset, cluster.description, run.path)
+        keras.utils.set_random_seed(settings.request.seed)
+        with building_for(cluster):
             task = TiltTask(settings, photos)
-        run_loop(task, run, request.budget, strategy)
+        run_loop(task, run, settings.request.budget, cluster)
     return run
+
+
+def _open_run(request: Request, folder: Path | None, claims: ExitStack) -> dict[str, Any]:
+    run = RunFolder(folder) if folder else _find_run(request)
+    claims.enter_context(run.claimed())
+    # A run that never reached a checkpoint holds nothing to keep.
+    settings = stored_settings(run, request) if run.has_checkpoint else _new_settings(request)
+    held_out = run.read_held_out() if run.has_checkpoint else []
+    return {"path": str(run.path), "settings": asdict(settings), "held_out": held_out}
+
+
+def _record_start(run: RunFolder, settings: Settings, photos: PhotoSet) -> None:
+    if not run.has_checkpoint:
+        run.write_settings(asdict(settings))
+        run.write_held_out(photos.held_out)
+
+
+def _check_batch(batch_size: int, devices: int) -> None:
+    if batch_size % devices:
+        raise UsageError(f"{devices} devices cannot share a batch of {batch_size}. Make --batch-size a multiple.")
+
+
+def _check_same_photos(photos: PhotoSet, cluster: Cluster) -> None:
+    summary = [len(photos.train), sorted(photos.held_out)]
+    if cluster.total([cluster.from_chief(lambda: summary) != summary])[0]:
+        raise TiltError("The workers have different photos. Give each the same ones with --data.")
 
 
 def _find_run(request: Request) -> RunFolder:
     for run in reversed(runs_in(RUNS)):
         try:
-            if not run.finished and run.read_settings().get("request") == asdict(request):
+            stored = run.read_settings().get("request")
+            if stored and not run.finished and Request.from_record(stored) == request:
                 return run
         except TiltError as error:
             logging.warning("Passing over a run: %s", error)
@@ -52,11 +82,12 @@ def _find_run(request: Request) -> RunFolder:
     return RunFolder(next(path for path in names if not path.exists()))
 
 
-def _stored_settings(run: RunFolder, request: Request) -> Settings:
+def stored_settings(run: RunFolder, request: Request) -> Settings:
+    """The settings of a run that began with this request. One that began with another is refused."""
     settings = Settings.from_record(run.read_settings())
     if differences := settings.request.differences(request):
         raise TiltError(
-            f"{run.path} is an unfinished run with another {' and '.join(differences)} (see its settings.json). "
+            f"{run.path} is a run with another {' and '.join(differences)} (see its settings.json). "
             "Resume it with the command that began it, or name another folder."
         )
     return settings
@@ -66,17 +97,20 @@ def _new_settings(request: Request) -> Settings:
     if request.preset not in PRESETS:
         raise UsageError(f"There is no preset {request.preset}. Choose from {', '.join(PRESETS)}.")
     recipe = PRESETS[request.preset]
-    if request.interval is not None:
-        if recipe.loss != "multi_label":
-            raise UsageError("--interval is the paper's I, and goes with --preset paper.")
-        recipe = replace(recipe, width_deg=request.interval)
-    recipe = replace(recipe, batch_size=request.batch_size or recipe.batch_size)
-    start = StartingPoint.named(request.init)
+    start = StartingPoint.named(request.init, recipe.architecture.backbone)
     if start.tilt:
-        if start.tilt.trained_from["preset"] != request.preset:
-            preset = start.tilt.trained_from["preset"]
+        if (preset := start.tilt.trained_from["preset"]) != request.preset:
             raise TiltError(f"--init {request.init} has the network of --preset {preset}, not {request.preset}.")
-        recipe = replace(recipe.for_fine_tuning(), architecture=start.tilt.architecture)
-    elif not start.arrays:
-        recipe = replace(recipe, frozen=())
+        recipe = recipe.for_fine_tuning(start.tilt.size, request.size or start.tilt.size)
+        recipe = replace(recipe, architecture=start.tilt.architecture)
+    else:
+        recipe = recipe.at_size(request.size or recipe.phases[-1].size)
+        recipe = replace(recipe, frozen=recipe.frozen if start.arrays else ())
+    if request.interval is not None and recipe.loss == "multi_label":
+        recipe = replace(recipe, width_deg=request.interval)
+    recipe = replace(
+        recipe,
+        batch_size=request.batch_size or recipe.batch_size,
+        learning_rate=request.learning_rate or recipe.learning_rate,
+    )
     return Settings(request, recipe, start.description)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from absl import logging
 
+from tilt_keras.data import public_sets
 from tilt_keras.data.photo_set import PhotoSet, load_photo_set
 from tilt_keras.errors import TiltError
 from tilt_keras.models.weights import TiltWeights
@@ -31,12 +32,11 @@ class TrainedRun:
         logging.info("Using the best weights of %s%s.", folder.path, "" if folder.finished else ", which is unfinished")
         return cls(folder, settings, TiltWeights.load(folder.weights_file))
 
-    def photos(self, moved_to: Path | None = None) -> PhotoSet:
+    def photos(self, moved_to: Path | str | None = None) -> PhotoSet:
         request = self.settings.request
-        if not moved_to and request.data and not Path(request.data).is_dir():
+        if not moved_to and request.data and request.data not in public_sets.NAMES and not Path(request.data).is_dir():
             raise TiltError(f"The run's photos are no longer in {request.data}. Name the folder that has them now.")
-        folder = moved_to or (Path(request.data) if request.data else None)
-        return load_photo_set(folder, request.source_weights, self.folder.read_held_out())
+        return load_photo_set(moved_to or request.data, request.source_weights, self.folder.read_held_out())
 
     def learned_from(self, folder: Path) -> bool:
         """Whether this is the run's own photo folder, or that folder moved: it has most of its validation photos."""

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from tilt_keras.data.photo_set import load_photo_set
+from tilt_keras.errors import TiltError
+
+ROWS = [(f"frames/{n}.png", tilt, f"Room {n % 12}") for n, tilt in enumerate(np.linspace(-170, 175, 36).round(1))]
+
+
+@pytest.fixture
+def frames(tmp_path):
+    """Each frame is a level horizon between two colours of its own, turned by its label."""
+    (tmp_path / "frames").mkdir()
+    for number, (name, tilt, _) in enumerate(ROWS):
+        level = Image.new("RGB", (200, 200), (0, 7 * number, 0))
+        level.paste((255, 0, 0), (0, 0, 200, 100))
+        level.rotate(tilt, Image.Resampling.BICUBIC).crop((45, 55, 155, 145)).save(tmp_path / name)
+    return tmp_path
+
+
+def load(folder, rows=ROWS, header="file,tilt_deg,scene", separator=","):
+    (folder / "labels.csv").write_text("\n".join([header, *(separator.join(map(str, row)) for row in rows)]))
+    return load_photo_set(folder, {})
+
+
+def test_labelled_photos_are_levelled_and_follow_a_corrected_label(frames):
+    for offset, reds in ((0, (255, 0)), (180, (0, 255))):
+        photos = load(frames, [(name, tilt + offset, scene) for name, tilt, scene in ROWS])
+        assert len(photos.train) + len(photos.validation) == len(ROWS)
+        for file in photos.train + photos.validation:
+            red = np.asarray(Image.open(file))[..., 0].astype(int)
+            middle = len(red) // 2
+            assert np.abs(red[: middle - 3] - reds[0]).max() < 40 and np.abs(red[middle + 3 :] - reds[1]).max() < 40
+
+
+def test_no_scene_is_on_both_sides_however_the_table_is_typed(frames):
+    held_out = load(frames).held_out
+    scenes = {scene for name, _, scene in ROWS if name in held_out}
+    assert 0 < len(held_out) == 3 * len(scenes) < len(ROWS) / 2
+    retyped = [
+        (scene.upper() if number < 12 else scene, name.replace("/", "\\"), str(tilt).replace(".", ","))
+        for number, (name, tilt, scene) in enumerate(ROWS)
+    ]
+    assert load(frames, retyped[::-1], "NYU frames\n\nScene;File;Tilt (deg)", ";").held_out == held_out
+
+
+def test_photos_without_a_row_are_never_taken_for_upright(frames, caplog):
+    photos = load(frames, [*ROWS[:24], ("gone.png", 1, "Hall")])
+    assert len(photos.train) + len(photos.validation) == 24
+    assert "12 photos that labels.csv does not list" in caplog.text and "gone.png" in caplog.text
+
+
+@pytest.mark.parametrize("row", [(ROWS[0][0], ROWS[0][1], "Hall"), ("a.png", "", "Hall"), ("a.png", "left", "Hall")])
+def test_a_broken_row_names_its_line(frames, row):
+    with pytest.raises(TiltError, match="line 38"):
+        load(frames, [*ROWS, row])

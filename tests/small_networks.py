@@ -1,0 +1,22 @@
+"""Shrinks every backbone to a few blocks, so that whole commands run in seconds. All kinds of layer remain."""
+
+from tilt_keras.models import balancing, mobilenet, resnet
+from tilt_keras.models.mobilenet import Block
+from tilt_keras.training import starting_point, tilt_task
+
+BLOCKS = (
+    Block("block2_0", kernel_size=3, expanded=16, filters=8, activation="relu", stride=4),
+    Block("block3_0", 3, expanded=16, filters=8, activation="hard_swish", stride=4, se_units=8, attention=True),
+)
+
+
+def shrink(patch):
+    """`patch` is `setattr`, or pytest's."""
+    patch(mobilenet, "BLOCKS", BLOCKS)
+    patch(balancing, "BLOCKS", BLOCKS)
+    patch(mobilenet, "TOP_FILTERS", 32)
+    patch(resnet, "STAGES", (resnet.Stage("stage1", blocks=2, width=8, stride=8),))
+    patch(starting_point, "STATISTICS_BATCHES", 4)
+    patch(starting_point, "BALANCING_BATCHES", 1)
+    patch(tilt_task, "CALIBRATION_BATCHES", 1)
+    patch(tilt_task, "SHORT_RUN_VALIDATION_SAMPLES", 16)

@@ -1,0 +1,59 @@
+"""One process of a run: `python -m tests.training.one_process DEVICES`, in a folder of its own."""
+
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import tensorflow as tf
+
+from tests.small_networks import shrink
+from tilt_keras.errors import TiltError
+from tilt_keras.training import optimizers
+from tilt_keras.training.cluster import Cluster
+from tilt_keras.training.devices import training_cluster
+from tilt_keras.training.loop import Budget
+from tilt_keras.training.presets import PRESETS, Phase
+from tilt_keras.training.settings import Request
+from tilt_keras.training.train import train
+
+
+def main(devices):
+    shrink(setattr)
+    optimizers.GRADIENT_NORM = 0.5  # so that steps are clipped
+    PRESETS["default"] = replace(PRESETS["default"], phases=(Phase(0, 64),))
+    if devices > 1:
+        cpu = tf.config.list_physical_devices("CPU")[0]
+        tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * devices)
+    cluster = Cluster(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])) if devices > 1 else training_cluster()
+
+    def run(preset, steps):
+        train(Request(None, preset, Budget(steps=steps), "none", 0, {}, batch_size=8, size=64), Path(preset), cluster)
+
+    run("paper", 3)
+    if not cluster.is_chief:
+        interrupt_at_step(4)
+    with suppress(KeyboardInterrupt):
+        run("default", 12)
+    try:
+        run("default", 12)
+        print("resumed")
+        run("default", 12)
+    except TiltError as error:
+        print(error)
+
+
+def interrupt_at_step(stop):
+    learning_rate = optimizers.learning_rate
+
+    def interrupting(preset, step, share_done):
+        if step == stop:
+            signal.raise_signal(signal.SIGINT)
+        return learning_rate(preset, step, share_done)
+
+    optimizers.learning_rate = interrupting
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))

@@ -1,0 +1,45 @@
+"""What format version 1 stored still opens."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from tilt_keras.models.weights import TiltWeights, load_arrays, save_arrays
+from tilt_keras.shipped import shipped_file
+from tilt_keras.training import train as training
+from tilt_keras.training.loop import Budget
+from tilt_keras.training.presets import PRESETS
+from tilt_keras.training.run_folder import RunFolder
+from tilt_keras.training.settings import Request
+
+ARCHITECTURE_1 = json.loads("""{
+    "attention": {"reduction_ratio": 4, "pooled": true, "positions": true, "scaled": true, "wakeful": true},
+    "head_units": 720, "harmonics": 90, "stem_activation": "relu", "folded_norm": true, "bounded": true,
+    "symmetric_padding": false}""")
+SETTINGS_1 = json.loads("""{
+    "format": "tilt-keras run", "format_version": 1, "start": "timm/mobilenetv3_large_100.ra_in1k",
+    "request": {"data": null, "preset": "default", "budget": {"minutes": 2.0, "steps": null}, "init": "imagenet",
+        "seed": 0, "source_weights": {}, "batch_size": null, "interval": null},
+    "recipe": {"phases": [{"start": 0.0, "size": 128, "int8": false}], "loss": "gaussian", "width_deg": 1.0,
+        "optimizer": "muon", "learning_rate": 0.0015, "schedule": "linear", "batch_size": 64, "frozen": ["stem"]}}""")
+SETTINGS_1["recipe"]["architecture"] = ARCHITECTURE_1
+
+
+def test_the_command_that_began_a_version_1_run_finds_it_and_its_recipe(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = RunFolder(Path("runs/default-1"))
+    run.path.mkdir(parents=True)
+    (run.path / "settings.json").write_text(json.dumps(SETTINGS_1))
+    request = Request(None, "default", Budget(minutes=2.0), "imagenet", 0, {})
+    assert training._find_run(request) == run
+    recipe = training.stored_settings(run, request).recipe
+    assert (recipe.architecture, recipe.frozen) == (PRESETS["default"].architecture, ("stem",))
+
+
+def test_version_1_weights_give_the_same_network(tmp_path):
+    arrays, record = load_arrays(shipped_file("weights.npz"))
+    save_arrays(tmp_path / "old.npz", arrays, record | {"format_version": 1, "architecture": ARCHITECTURE_1})
+    old, new = TiltWeights.load(tmp_path / "old.npz"), TiltWeights.load(shipped_file("weights.npz"))
+    assert old.architecture == new.architecture
+    np.testing.assert_array_equal(old.network().get_layer("head").output_kernel, arrays["head/output_kernel"])

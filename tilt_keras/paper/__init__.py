@@ -1,0 +1,1 @@
+"""The paper's comparison of models, as one job that resumes."""
