@@ -11,9 +11,9 @@ from tilt_keras.errors import TiltError
 
 LARGEST_FILE_BYTES = 200_000_000
 SEPARATORS = ",;\t|"
-FILE_COLUMNS = ("file", "filename", "file_name", "path", "image", "photo")
+FILE_COLUMNS = ("file", "filename", "file_name", "file_path", "path", "image", "image_path", "photo")
 TILT_COLUMNS = ("tilt_deg", "tilt", "tilt_degrees")
-SCENE_COLUMNS = ("scene", "scenes", "scene_id", "scene_name")
+PHOTO_NAME = r"\.[A-Za-z]{3,4}\b"
 HEADER_WITHIN_ROWS = 50
 
 
@@ -52,9 +52,17 @@ def lists_tilts(table: Path) -> bool:
     """
     with table.open(encoding="utf-8-sig", errors="replace") as stream:
         head = stream.read(4096)
-    columns = (*TILT_COLUMNS, "angle", "angle_deg", "roll", "roll_deg", "rotation")
-    is_unreadable = "\0" in head or re.match(r"[^\n]*[,;|\t] *[-+]?\d+[.,]\d+\s", head) is not None
-    return is_unreadable or any(_find_header(_rows(head, separator), columns) for separator in SEPARATORS)
+    has_angle_column = any(
+        re.search(r"(^|_)(tilt|angle|roll|rotation)(_|$)", name)
+        for separator in SEPARATORS
+        for _, cells in _rows(head, separator)
+        if len(cells) > 1 and not re.search(PHOTO_NAME, separator.join(cells))
+        for name in _names(cells)
+    )
+    # With no header, a class would be a word or a whole number from 0 up.
+    has_no_header = re.search(PHOTO_NAME, head.lstrip().partition("\n")[0])
+    has_bare_angles = has_no_header and re.search(rf"{PHOTO_NAME}\W? *([,;|\t] *(-\d|\d+\.\d)|; *\d+,\d)", head)
+    return bool("\0" in head or has_angle_column or has_bare_angles)
 
 
 _Rows = Iterator[tuple[int, list[str]]]
@@ -95,7 +103,7 @@ def _parse_rows(table: Path, rows: _Rows, names: list[str], column: str) -> Iter
         row = dict(zip(names, cells, strict=False))
         if not row.get("file"):
             raise TiltError(f"{table}, line {line}, names no file.")
-        scene = next((row[name] for name in SCENE_COLUMNS if name in row), "")
+        scene = row.get("scene", next((cell for name, cell in row.items() if name.startswith("scene")), ""))
         yield AngleRow(line, row["file"], _parse_angle(row.get(column, ""), f"{table}, line {line}"), scene)
 
 

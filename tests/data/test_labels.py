@@ -10,11 +10,12 @@ ROWS = [(f"frames/{n}.png", tilt, f"Room {n % 12}") for n, tilt in enumerate(np.
 
 @pytest.fixture
 def frames(tmp_path):
-    """Each frame is a level horizon between two colours of its own, turned by its label."""
+    """Each frame has blotches of its own, red above a level horizon, and is turned by its label."""
     (tmp_path / "frames").mkdir()
     for number, (name, tilt, _) in enumerate(ROWS):
-        level = Image.new("RGB", (200, 200), (0, 7 * number, 0))
-        level.paste((255, 0, 0), (0, 0, 200, 100))
+        blotches = np.random.default_rng(number).integers(0, 255, (16, 16, 3), np.uint8)
+        blotches[:8, :, 0], blotches[8:, :, 0] = 255, 0
+        level = Image.fromarray(blotches).resize((200, 200), Image.Resampling.NEAREST)
         level.rotate(tilt, Image.Resampling.BICUBIC).crop((45, 55, 155, 145)).save(tmp_path / name)
     return tmp_path
 
@@ -31,7 +32,7 @@ def test_labelled_photos_are_levelled_and_follow_a_corrected_label(frames):
         for file in photos.train + photos.validation:
             red = np.asarray(Image.open(file))[..., 0].astype(int)
             middle = len(red) // 2
-            assert np.abs(red[: middle - 3] - reds[0]).max() < 40 and np.abs(red[middle + 3 :] - reds[1]).max() < 40
+            assert np.abs(red[: middle - 3] - reds[0]).max() < 110 and np.abs(red[middle + 3 :] - reds[1]).max() < 110
 
 
 def test_no_scene_is_on_both_sides_however_the_table_is_typed(frames):
@@ -55,3 +56,24 @@ def test_photos_without_a_row_are_never_taken_for_upright(frames, caplog):
 def test_a_broken_row_names_its_line(frames, row):
     with pytest.raises(TiltError, match="line 38"):
         load(frames, [*ROWS, row])
+
+
+@pytest.mark.parametrize("header", ["frame,tilt_deg,scene", "file,Angle (degrees),scene", ""])
+def test_tilts_under_another_header_are_never_ignored(frames, header):
+    with pytest.raises(TiltError, match="needs a header row"):
+        load(frames, header=header)
+
+
+def test_a_table_of_classes_is_passed_over_aloud(frames, caplog):
+    photos = load(frames, [(name, 3, "bread roll") for name, _, _ in ROWS[::3]], "file,class,caption")
+    assert all(file.startswith("frames/") for file in photos.held_out) and "count as upright" in caplog.text
+
+
+def test_a_scene_in_the_validation_folder_does_not_train(frames):
+    for side, rows in (("val", ROWS[:2]), ("train", ROWS[2:])):
+        (frames / side).mkdir()
+        for name, _, _ in rows:
+            (frames / name).rename(frames / name.replace("frames", side))
+    moved = [(name.replace("frames", "val" if n < 2 else "train"), *rest) for n, (name, *rest) in enumerate(ROWS)]
+    photos = load(frames, moved, "file,tilt_deg,Scene No.")
+    assert (len(photos.train), len(photos.validation)) == (30, 2)

@@ -13,6 +13,7 @@ from tilt_keras.models.balancing import PEAK, balance
 from tilt_keras.models.hard_swish import hard_swish
 from tilt_keras.models.int8 import observe_ranges
 from tilt_keras.models.mobilenet import mobilenet_v3_large
+from tilt_keras.models.resnet import resnet50
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights, assign_arrays, load_arrays, save_arrays
 from tilt_keras.shipped import shipped_file
@@ -22,6 +23,8 @@ CAT = skimage.data.chelsea()[None, 40:264, 110:334].astype(np.float32)
 # What timm 1.0.32 on PyTorch answers for CAT with mobilenetv3_large_100.ra_in1k: its top five, and five others.
 TIMM_LOGITS = {282: 9.6674, 281: 9.0432, 285: 8.9552, 287: 6.7628, 31: 3.8482}
 TIMM_LOGITS |= {0: -0.2906, 250: -0.1926, 500: -1.2423, 750: 1.1828, 999: 0.4261}
+# The same with resnet50.a1_in1k: its top three, and three others.
+TIMM_RESNET_LOGITS = {281: 0.2425, 282: 0.1066, 285: -0.2249, 0: -9.8833, 500: -12.1617, 999: -9.3541}
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +45,15 @@ def test_imported_weights_give_timms_answer_with_attention_in_place(imagenet_arr
     hidden = hard_swish(pooled @ imagenet_arrays["head/hidden_kernel"] + imagenet_arrays["head/hidden_bias"]).numpy()
     logits = (hidden @ imagenet_arrays["classifier/output_kernel"] + imagenet_arrays["classifier/output_bias"])[0]
     np.testing.assert_allclose(logits[list(TIMM_LOGITS)], list(TIMM_LOGITS.values()), atol=2e-3)
+
+
+def test_resnet_50_gives_timms_answer():
+    arrays, pixels = imagenet.from_timm(imagenet.download("resnet50"), "resnet50"), keras.Input((224, 224, 3))
+    backbone = keras.Model(pixels, resnet50(pixels, PRESETS["resnet50"].architecture)[32])
+    assign_arrays(backbone, arrays, "timm", optional=("/bounds",))
+    pooled = backbone((CAT - imagenet.PIXEL_MEAN) / imagenet.PIXEL_DEVIATION).numpy().mean(axis=(1, 2))
+    logits = (pooled @ arrays["classifier/output_kernel"] + arrays["classifier/output_bias"])[0]
+    np.testing.assert_allclose(logits[list(TIMM_RESNET_LOGITS)], list(TIMM_RESNET_LOGITS.values()), atol=2e-3)
 
 
 def test_balancing_evens_out_the_channels_and_keeps_the_answer(imagenet_arrays):

@@ -1,10 +1,11 @@
-"""One process of a run: `python -m tests.training.one_process DEVICES`, in a folder of its own."""
+"""One process of a run: `python -m tests.training.one_process DEVICES PRECISION`, in a folder of its own."""
 
 import signal
 import sys
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import tensorflow as tf
 
@@ -19,10 +20,11 @@ from tilt_keras.training.settings import Request
 from tilt_keras.training.train import train
 
 
-def main(devices):
+def main(devices, precision):
     shrink(setattr)
     optimizers.GRADIENT_NORM = 0.5  # so that steps are clipped
     PRESETS["default"] = replace(PRESETS["default"], phases=(Phase(0, 64),))
+    PRESETS["mixed"] = replace(PRESETS["default"], phases=(Phase(0, 64), Phase(0.7, 64, int8=True)))
     if devices > 1:
         cpu = tf.config.list_physical_devices("CPU")[0]
         tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * devices)
@@ -32,6 +34,8 @@ def main(devices):
         train(Request(None, preset, Budget(steps=steps), "none", 0, {}, batch_size=8, size=64), Path(preset), cluster)
 
     run("paper", 3)
+    with mock.patch("tilt_keras.training.devices.precision", lambda: precision):
+        run("mixed", 12)
     if not cluster.is_chief:
         interrupt_at_step(4)
     with suppress(KeyboardInterrupt):
@@ -56,4 +60,4 @@ def interrupt_at_step(stop):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), sys.argv[2])

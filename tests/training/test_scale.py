@@ -11,15 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.small_networks import shrink
 from tilt_keras.data import scenes
 from tilt_keras.errors import UsageError
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.training import devices
-from tilt_keras.training.loop import Budget
 from tilt_keras.training.run_folder import RunFolder
-from tilt_keras.training.settings import Request
-from tilt_keras.training.train import train
 
 
 def tf_config(addresses, index):
@@ -40,6 +36,7 @@ def folders(tmp_path_factory):
             environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2]), "TF_CONFIG": config}
             log = stack.enter_context((root / f"{name}.log").open("w"))
             call = [sys.executable, "-m", "tests.training.one_process", str(count)]
+            call.append("float32" if name == "one" else "mixed_float16")
             processes[name] = subprocess.Popen(call, cwd=root / name, env=environment, stdout=log, stderr=log)
             stack.callback(processes[name].kill)
         for name, process in processes.items():
@@ -64,20 +61,12 @@ def test_only_the_chief_writes_and_all_workers_stop_resume_and_refuse_together(f
     assert "resumed" in worker and "Another worker could not go on" in worker
 
 
-def test_mixed_precision_follows_float32_and_stores_float32_weights(tmp_path, monkeypatch, folders):
-    shrink(monkeypatch.setattr)
-    monkeypatch.setattr(devices, "precision", lambda: "mixed_float16")
-    runs = {
-        preset: train(Request(None, preset, Budget(steps=steps), "none", 0, {}, 8, size=64), tmp_path / preset)
-        for preset, steps in {"paper": 3, "default": 13}.items()  # the last of 13 steps is in simulated int8
-    }
-    for preset, run in runs.items():
-        loss, expected = (
-            folder.read_metrics()[-1]["val_loss"] for folder in (run, RunFolder(folders / "one" / preset))
-        )
-        assert loss == pytest.approx(expected, rel=0.05)
-        bias = TiltWeights.load(run.weights_file).arrays["top/beta"]
-        assert bias.dtype == np.float32 and np.any(bias != 0)
+@pytest.mark.parametrize("many", ["two devices", "chief"])
+def test_mixed_precision_follows_float32_into_the_int8_phase(folders, many):
+    ours, theirs = (TiltWeights.load(folders / name / "mixed/weights.npz") for name in (many, "one"))
+    assert ours.int8_trained and ours.arrays["top/beta"].dtype == np.float32
+    biases = [weights.arrays["head/output_bias"] for weights in (ours, theirs)]
+    assert np.corrcoef(*biases)[0, 1] > 0.9 and not np.allclose(*biases, rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("config", ["{", tf_config(["a:1", "b:1"], 2), '{"cluster": {"worker": ["a:1", "b:1"]}}'])

@@ -43,3 +43,9 @@ def test_version_1_weights_give_the_same_network(tmp_path):
     old, new = TiltWeights.load(tmp_path / "old.npz"), TiltWeights.load(shipped_file("weights.npz"))
     assert old.architecture == new.architecture
     np.testing.assert_array_equal(old.network().get_layer("head").output_kernel, arrays["head/output_kernel"])
+
+
+def test_metrics_from_before_a_column_existed_are_kept(tmp_path):
+    run = RunFolder(tmp_path)
+    run.write_metrics([{"samples": 16, "val_within_2": 0.1}, {"samples": 32, "val_within_2": 0.2, "val_within_3": 0.3}])
+    np.testing.assert_equal([row["val_within_3"] for row in run.read_metrics()], [np.nan, 0.3])

@@ -45,11 +45,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     _check(arguments)
     data = arguments.data and _local_folder(arguments.data)
-    model, cases = arguments.model, _cases(data, arguments.turns, arguments.seed) if data else []
-    if arguments.folder:
-        model = _keras_network(arguments)
-        cases = _held_out_cases(arguments, data) or cases
-    any_angle = arguments.any_angle or cases[0].is_upright
+    model = _keras_network(arguments) if arguments.folder else arguments.model
+    cases = (arguments.folder and _held_out_cases(arguments, data)) or _cases(data, arguments.turns, arguments.seed)
+    any_angle = arguments.any_angle or any(case.is_upright for case in cases)
     with hidden_native_logs():
         estimator = TiltEstimator(model, fast=arguments.fast, any_angle=any_angle)
     evaluation = evaluate(estimator, with_progress(cases, len(cases)))
@@ -70,6 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _local_folder(data: Path) -> Path:
     if (name := data_source(str(data))) not in public_sets.NAMES:
+        if not data.exists():
+            raise TiltError(f"{data} does not exist.")
         return data
     need_train_extra()
     return public_sets.folder_of(name)
@@ -91,9 +91,12 @@ def _held_out_cases(arguments: argparse.Namespace, data: Path | None) -> "list[C
     from tilt_keras.training.run_folder import RunFolder
     from tilt_keras.training.trained_run import TrainedRun
 
-    if data and not RunFolder(arguments.folder).started:
+    run = RunFolder(weights_file_of(arguments.folder).parent)
+    if not run.started:
+        if not data:
+            raise UsageError(f"{run.path} is not a run, and knows no photos. Name a folder of photos to score on.")
         return []
-    trained = TrainedRun.open(arguments.folder)
+    trained = TrainedRun.open(run.path)
     if data and not trained.learned_from(data):
         return []
     return turned_cases(list(map(Path, trained.photos(data).validation)), arguments.turns, arguments.seed)
@@ -114,18 +117,17 @@ def _cases(data: Path, turns: int, seed: int) -> "list[Case]":
     from tilt_keras.data.layout import given_sides, tilt_labels
     from tilt_keras.evaluation.cases import labelled_cases, turned_cases
 
-    if not data.exists():
-        raise TiltError(f"{data} does not exist.")
     if data.is_file():
         return labelled_cases(data) if data.suffix.lower() == ".csv" else turned_cases([data], turns, seed)
     files = [file for file in PhotoFinder().find(data) if file != data]
-    if tables := tilt_labels(data, files):
-        if tables[0].parent != data:
-            raise TiltError(f"{tables[0]} says that the photos there are tilted. Score that folder by itself.")
-        return labelled_cases(tables[0])
-    if any(sides := given_sides(data, files)):
+    if has_sides := any(sides := given_sides(data, files)):
         logging.info("Scoring on the validation folder only.")
         files = [file for file, side in zip(files, sides, strict=True) if side == "validation"]
+    if tables := tilt_labels(data, files):
+        if not all(tables[0].parent in file.parents for file in files):
+            raise TiltError(f"{tables[0]} says that the photos there are tilted. Score that folder by itself.")
+        wanted = {file.resolve() for file in files}
+        return [case for case in labelled_cases(tables[0]) if not has_sides or case.file.resolve() in wanted]
     if not files:
         raise TiltError(f"{data} holds no photos to score.")
     return turned_cases(files, turns, seed)

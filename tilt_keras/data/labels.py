@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from absl import logging
+
 from tilt_keras import angles
 from tilt_keras.angle_table import TILT_COLUMNS, read_angle_table
+from tilt_keras.data.layout import tilt_labels
 from tilt_keras.errors import TiltError
 
 
@@ -15,6 +18,31 @@ class Label:
 
     tilt_deg: float = 0.0
     scene: str = ""
+
+
+def labels_of(folder: Path, files: list[Path]) -> dict[Path, Label]:
+    """Photos are upright, except under a folder with a labels.csv. There, only those that it lists are of use."""
+    tables = tilt_labels(folder, files)
+    if not tables:
+        return dict.fromkeys(files, Label())
+    rows = read_labels(tables)
+    listed = {_identity(file): label for file, label in rows.items()}
+    found = {file: _identity(file) for file in files}
+    labelled_folders, present = {table.parent for table in tables}, set(found.values())
+    labels = {
+        file: listed.get(identity, Label())
+        for file, identity in found.items()
+        if identity in listed or labelled_folders.isdisjoint(file.parents)
+    }
+    if missing := [file for file in rows if _identity(file) not in present]:
+        if len(missing) == len(rows):
+            raise TiltError(f"None of the files in {tables[0]} is a photo under {folder}. The first is {missing[0]}.")
+        logging.warning("Skipping %d rows of labels.csv that name no photo here, such as %s.", len(missing), missing[0])
+    if unlisted := [file for file in files if file not in labels]:
+        logging.warning("Skipping %d photos that labels.csv does not list, such as %s.", len(unlisted), unlisted[0])
+    scenes = len({label.scene for label in labels.values()} - {""})
+    logging.info("Levelling %d photos by their labels, which name %d scenes.", len(rows) - len(missing), scenes)
+    return labels
 
 
 def read_labels(tables: Iterable[Path]) -> dict[Path, Label]:
@@ -34,3 +62,8 @@ def read_labels(tables: Iterable[Path]) -> dict[Path, Label]:
             if first.scene != label.scene or angles.angle_error(first.tilt_deg, label.tilt_deg) > 1e-6:
                 raise TiltError(f"{table}, line {row.line}: {row.file} is listed before, with another tilt or scene.")
     return labels
+
+
+def _identity(file: Path) -> tuple[int, int] | Path:
+    """The same for every spelling of a file that the system accepts."""
+    return (file.stat().st_dev, file.stat().st_ino) if file.exists() else file

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
+from absl import logging
+
 from tilt_keras.angle_table import lists_tilts
 
 Side = Literal["train", "validation", "neither"]
@@ -26,7 +28,10 @@ def given_sides(root: Path, files: Sequence[Path]) -> list[Side | None]:
 def tilt_labels(root: Path, files: Sequence[Path]) -> list[Path]:
     """Every labels.csv that lists tilts, in any folder from the root down to the files. The topmost come first."""
     tables = (table for folder in _folders(root, files) for table in folder.glob("*.[cC][sS][vV]"))
-    return [table for table in tables if table.stem.lower() == "labels" and lists_tilts(table)]
+    are_ours = {table: lists_tilts(table) for table in tables if table.stem.lower() == "labels"}
+    if other := next((table for table, is_ours in are_ours.items() if not is_ours), None):
+        logging.warning("%s has no tilt_deg column, so the photos there count as upright.", other)
+    return [table for table, is_ours in are_ours.items() if is_ours]
 
 
 def _folders(root: Path, files: Iterable[Path]) -> list[Path]:

@@ -1,7 +1,6 @@
 """From the folder that a user names to the photos that a run trains and validates on."""
 
 import math
-import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,8 +8,8 @@ from pathlib import Path
 from absl import logging
 
 from tilt_keras.data import public_sets, scenes
-from tilt_keras.data.labels import Label, read_labels
-from tilt_keras.data.layout import given_sides, tilt_labels
+from tilt_keras.data.labels import labels_of
+from tilt_keras.data.layout import given_sides
 from tilt_keras.data.split import split, split_as_before
 from tilt_keras.data.store import StoredPhoto, store_photos
 from tilt_keras.errors import TiltError, UsageError
@@ -50,6 +49,10 @@ def load_photo_set(
         was_held_out = [names[photo.original] in before for photo in unsorted]
         more = split_as_before(unsorted, was_held_out) if before or validation else split(unsorted)
         train, validation = train + more[0], validation + more[1]
+    scenes_held_out = {photo.scene for photo in validation if photo.scene}
+    if leaks := sum(photo.scene in scenes_held_out for photo in train):
+        logging.warning("Skipping %d training photos whose scene is in validation too.", leaks)
+        train = [photo for photo in train if photo.scene not in scenes_held_out]
     if not train or not validation:
         raise TiltError(f"{folder} has no readable {'validation' if train else 'training'} photos.")
     logging.info("%d training and %d validation photos, %s.", len(train), len(validation), origin)
@@ -73,35 +76,12 @@ def _readable_photos(folder: Path) -> list[StoredPhoto]:
         raise TiltError(f"{folder} is not a folder. Name a folder of photos, or {' or '.join(public_sets.NAMES)}.")
     finder = PhotoFinder()
     files = [file for file in finder.find(folder) if file != folder]
-    photos = list(store_photos(_labels(folder, files)))
+    photos = list(store_photos(labels_of(folder, files)))
     if finder.skipped:
         logging.info(finder.skipped_summary())
     if not photos:
         raise TiltError(f"{folder} holds no readable photos.")
     return photos
-
-
-def _labels(folder: Path, files: list[Path]) -> dict[Path, Label]:
-    """Photos are upright, except under a folder with a labels.csv. There, only those that it lists are of use."""
-    tables = tilt_labels(folder, files)
-    if not tables:
-        return dict.fromkeys(files, Label())
-    listed = {os.path.abspath(file): label for file, label in read_labels(tables).items()}
-    found = {os.path.abspath(file): file for file in files}
-    labelled_folders = {table.parent for table in tables}
-    labels = {
-        file: listed.get(name, Label())
-        for name, file in found.items()
-        if name in listed or labelled_folders.isdisjoint(file.parents)
-    }
-    if missing := [name for name in listed if name not in found]:
-        if len(missing) == len(listed):
-            raise TiltError(f"None of the files in {tables[0]} is a photo under {folder}. The first is {missing[0]}.")
-        logging.warning("Skipping %d rows of labels.csv that name no photo here, such as %s.", len(missing), missing[0])
-    if unlisted := [file for file in files if file not in labels]:
-        logging.warning("Skipping %d photos that labels.csv does not list, such as %s.", len(unlisted), unlisted[0])
-    logging.info("Levelling %d photos by their labels.", len(listed) - len(missing))
-    return labels
 
 
 def _weights(names: list[str], source_weights: Mapping[str, float]) -> list[float]:

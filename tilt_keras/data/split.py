@@ -56,7 +56,7 @@ def split_as_before(
 def near_duplicate_groups(photos: Sequence[StoredPhoto]) -> np.ndarray:
     """For each photo, the index of the first photo that a chain of near-duplicates or scene names joins it to.
 
-    Between two photos that both name their scene, the names decide.
+    Between two photos that both name their scene, the names decide, unless one is a copy of the other.
     """
     vectors = unit_vectors([photo.fingerprint for photo in photos])
     parents = list(range(len(photos)))
@@ -67,8 +67,12 @@ def near_duplicate_groups(photos: Sequence[StoredPhoto]) -> np.ndarray:
             index = parents[index]
         return index
 
-    firsts: dict[str, int] = {}
-    named = ((firsts.setdefault(photo.scene, index), index) for index, photo in enumerate(photos) if photo.scene)
+    firsts: dict[str | bytes, int] = {}
+    named = (
+        (firsts.setdefault(mark, index), index)
+        for index, photo in enumerate(photos)
+        for mark in ((photo.scene, photo.fingerprint) if photo.scene else ())
+    )
     alike = itertools.chain(_neighbours(photos, vectors), _lookalikes(vectors))
     for pair in itertools.chain(named, (pair for pair in alike if not all(photos[index].scene for index in pair))):
         first, second = sorted(map(root, pair))

@@ -103,7 +103,7 @@ class _CheckedConverter:
         logits = np.concatenate(list(map(KerasNetwork(network, weights.size).logits, self.batches)))
         even_photos = logits.reshape(*turned.tilts.shape, -1)[::2]
         self.temperature = fit_temperature(even_photos, turned.tilts[::2])
-        self.expected = angles.from_logits(logits / self.temperature)
+        self.expected = angles.from_logits(logits / min(self.temperature, 1))
 
     def best_of(self, schemes: tuple[Scheme, ...]) -> Candidate | None:
         """The first scheme that passes outright, or else the first that passes at all."""
@@ -137,6 +137,8 @@ class _CheckedConverter:
                 return Candidate(scheme, content, phone, None, str(error).replace(str(file), "the file"))
         if not np.allclose(answers.sum(axis=1), 1, atol=1e-3):
             return Candidate(scheme, content, phone, None, "its output does not sum to 1")
+        # A weak model gets a high temperature, under which any two files would agree. So they are compared without it.
+        answers = angles.from_logits(angles.log_of(answers) * max(self.temperature, 1))
         return Candidate(scheme, content, phone, compare(self.expected, answers, self.tilts))
 
 

@@ -33,6 +33,7 @@ TABLE, RESULTS, CURVES = "table.md", "results.json", "curves.png"
 def compare(plan: Plan, folder: Path) -> str | None:
     """Returns the table, or None on a worker that is not the chief. Runs that have finished are not repeated."""
     cluster = training_cluster()
+    plan = replace(plan, batch_size=cluster.shareable(plan.batch_size))
     runs = {(row, seed): RunFolder(folder / run_name(row.preset, seed)) for row, seed in plan.runs()}
     cluster.from_chief(lambda: _check_folder(plan, folder))
     for number, ((row, seed), run) in enumerate(runs.items(), 1):

@@ -1,7 +1,7 @@
 """What is compared, and on what budget."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tilt_keras.training.loop import Budget
 from tilt_keras.training.settings import Request
@@ -42,20 +42,19 @@ class Plan:
     seeds: int
     pictures: int
     source_weights: Mapping[str, float]
+    batch_size: int = BATCH_SIZE
 
     @property
     def steps(self) -> int:
-        return -(-self.samples // BATCH_SIZE)
+        return -(-self.samples // self.batch_size)
 
     def runs(self) -> list[tuple[Row, int]]:
         """Each row and seed. The first seed's come first, so that a table is whole as early as can be."""
         return [(row, seed) for seed in range(self.seeds) for row in ROWS if seed == 0 or row.repeat]
 
     def request(self, row: Row, seed: int) -> Request:
-        budget = Budget(steps=self.steps)
-        return Request(
-            self.data, row.preset, budget, "imagenet", seed, self.source_weights, BATCH_SIZE, self.interval, self.size
-        )
+        shared = Request(self.data, row.preset, Budget(steps=self.steps), "imagenet", seed, self.source_weights)
+        return replace(shared, batch_size=self.batch_size, interval=self.interval, size=self.size)
 
 
 def run_name(preset: str, seed: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from tilt_keras.paper.findings import Findings, Score
 from tilt_keras.paper.intervals import shared_sign
-from tilt_keras.paper.plan import BATCH_SIZE, PAPER_SIZE, ROWS, Row
+from tilt_keras.paper.plan import PAPER_SIZE, ROWS, Row
 
 CLAIMS = {
     "paper": "+6.4 to +10.5 points of accuracy, and a lower error",
@@ -19,7 +19,8 @@ UNTRAINED_ERROR_DEG = 30.0
 def markdown(findings: Findings) -> str:
     plan = findings.plan
     paragraphs = [
-        f"Every run trained on {plan.steps * BATCH_SIZE:,} samples at {plan.size} pixels, the same ones for a seed. "
+        f"Every run trained on {plan.steps * plan.batch_size:,} samples, the same ones for a seed, and ended at "
+        f"{plan.size} pixels. "
         f"Scores are on {findings.photos:,} validation photos, {findings.photos * findings.turns:,} pictures in all, "
         f"with 95% intervals. Guessing gets {100 * plan.interval / 180:.1f}% and 90°.",
         _table(

@@ -21,7 +21,7 @@ LIBRARY_SUFFIXES = frozenset(".aplibrary .cocatalog .lrdata .lrlibrary .photolib
 # Folders of thumbnails and deleted files that Synology, macOS and Windows leave unhidden.
 SYSTEM_FOLDERS = frozenset({"@eadir", "#recycle", "__macosx", "$recycle.bin", "system volume information"})
 JUNCTION_TAG = 0xA0000003  # `stat` has this on Windows only
-OUR_OWN_PICTURES = re.compile(r"curves\.png|worst-cases(-\d+)?\.jpg")
+OUR_OWN_PICTURES = re.compile(r"curves\.png|worst-cases(-\d+)?\.jpg|confidence(-\d+)?\.png")
 
 
 @dataclass

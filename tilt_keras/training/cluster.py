@@ -27,6 +27,10 @@ class Cluster:
             autograph=False,
         )
 
+    def shareable(self, batch_size: int) -> int:
+        """The smallest batch from this size up that the devices can share equally."""
+        return batch_size + -batch_size % self.strategy.num_replicas_in_sync
+
     def total(self, values: Sequence[float] | np.ndarray) -> np.ndarray:
         """The sum of every process's values."""
         array = np.asarray(values, np.float64)

@@ -84,6 +84,8 @@ def run_loop(task: Task, run: RunFolder, budget: Budget, cluster: Cluster) -> No
         while budget.share_done(progress) < 1:
             loop.train_phase()
     cluster.from_chief(lambda: run.finish(progress))
+    if cluster.total([stop.is_set()])[0]:
+        raise KeyboardInterrupt
 
 
 def _start(task: Task, run: RunFolder, budget: Budget) -> Progress:

@@ -113,7 +113,7 @@ class RunFolder:
 
     def write_metrics(self, rows: list[dict[str, float]]) -> None:
         with replacing(self.path / "metrics.csv") as partial, partial.open("w", newline="") as stream:
-            writer = csv.DictWriter(stream, list(rows[-1]))
+            writer = csv.DictWriter(stream, list(rows[-1]), restval="nan")
             writer.writeheader()
             writer.writerows({name: round(value, 5) for name, value in row.items()} for row in rows)
         with replacing(self.path / "curves.png") as partial:

@@ -31,7 +31,6 @@ def train(request: Request, folder: Path | None = None, cluster: Cluster | None 
     with ExitStack() as claims:
         opened = cluster.from_chief(lambda: _open_run(request, folder, claims))
         run, settings = RunFolder(Path(opened["path"])), Settings.from_record(opened["settings"])
-        _check_batch(settings.recipe.batch_size, cluster.strategy.num_replicas_in_sync)
         weights = settings.request.source_weights
         photos = cluster.together(lambda: load_photo_set(request.data, weights, opened["held_out"]))
         _check_same_photos(photos, cluster)
@@ -39,7 +38,7 @@ def train(request: Request, folder: Path | None = None, cluster: Cluster | None 
         logging.info("Training the %s preset on %s, in %s.", settings.request.preset, cluster.description, run.path)
         keras.utils.set_random_seed(settings.request.seed)
         with building_for(cluster):
-            task = TiltTask(settings, photos)
+            task = TiltTask(_with_even_shares(settings, cluster), photos)
         run_loop(task, run, settings.request.budget, cluster)
     return run
 
@@ -59,9 +58,11 @@ def _record_start(run: RunFolder, settings: Settings, photos: PhotoSet) -> None:
         run.write_held_out(photos.held_out)
 
 
-def _check_batch(batch_size: int, devices: int) -> None:
-    if batch_size % devices:
-        raise UsageError(f"{devices} devices cannot share a batch of {batch_size}. Make --batch-size a multiple.")
+def _with_even_shares(settings: Settings, cluster: Cluster) -> Settings:
+    batch_size = cluster.shareable(settings.recipe.batch_size)
+    if batch_size != settings.recipe.batch_size:
+        logging.info("The batch grows to %d, so that the devices get equal shares.", batch_size)
+    return replace(settings, recipe=replace(settings.recipe, batch_size=batch_size))
 
 
 def _check_same_photos(photos: PhotoSet, cluster: Cluster) -> None:
@@ -101,7 +102,9 @@ def _new_settings(request: Request) -> Settings:
     if start.tilt:
         if (preset := start.tilt.trained_from["preset"]) != request.preset:
             raise TiltError(f"--init {request.init} has the network of --preset {preset}, not {request.preset}.")
-        recipe = recipe.for_fine_tuning(start.tilt.size, request.size or start.tilt.size)
+        # The best weights of a run that was stopped early are from before it reached its full size.
+        size = request.size or max(start.tilt.size, recipe.phases[-1].size)
+        recipe = recipe.for_fine_tuning(start.tilt.size, size)
         recipe = replace(recipe, architecture=start.tilt.architecture)
     else:
         recipe = recipe.at_size(request.size or recipe.phases[-1].size)
