@@ -28,6 +28,12 @@ def multi_label(logits: Tensor, tilts_deg: Tensor, interval_deg: float) -> Tenso
     return ops.mean(ops.binary_crossentropy(target, logits, from_logits=True), axis=-1)
 
 
+def multi_label_base_logit(interval_deg: float) -> float:
+    """The best answer to `multi_label` that ignores the picture."""
+    ones = min(2 * int(interval_deg) + 1, BINS - 1)
+    return float(np.log(ones / (BINS - ones)))
+
+
 def angle(logits: Tensor, tilts_deg: Tensor, _width_deg: float) -> Tensor:
     """Equations 7 and 8, for a regression head. Its angle is the phase of its logits' bell."""
     circle = np.radians(np.arange(BINS, dtype=np.float32))

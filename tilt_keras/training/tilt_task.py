@@ -19,7 +19,7 @@ from tilt_keras.models.weights import TiltWeights, named_arrays
 from tilt_keras.scores import error_scores
 from tilt_keras.training import optimizers
 from tilt_keras.training.devices import splits_per_replica
-from tilt_keras.training.losses import LOSSES
+from tilt_keras.training.losses import LOSSES, multi_label_base_logit
 from tilt_keras.training.run_folder import Progress
 from tilt_keras.training.settings import Settings
 from tilt_keras.training.starting_point import StartingPoint
@@ -56,6 +56,10 @@ class TiltTask:
         architecture = self.recipe.architecture
         start = StartingPoint.named(self.settings.request.init, architecture.backbone)
         start.apply(self.model, architecture, self._samples)
+        if self.recipe.loss == "multi_label" and not start.tilt:
+            # From a bias of 0, the first steps spend the ImageNet features on learning that most targets are 0.
+            bias = self.model.get_layer("head").output_bias
+            bias.assign(np.full(bias.shape, multi_label_base_logit(self.recipe.width_deg)))
 
     def enter_phase(self, phase: int, resumed: bool) -> None:
         self.phase = self.recipe.phases[phase]

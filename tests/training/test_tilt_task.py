@@ -1,0 +1,19 @@
+import numpy as np
+import pytest
+
+from tests.small_networks import shrink
+from tilt_keras.data.photo_set import PhotoSet
+from tilt_keras.training.loop import Budget
+from tilt_keras.training.presets import PRESETS
+from tilt_keras.training.settings import Request, Settings
+from tilt_keras.training.tilt_task import TiltTask
+
+
+def test_a_multi_label_network_starts_at_the_share_of_targets_that_are_on(monkeypatch, tmp_path, motorcycle):
+    shrink(monkeypatch.setattr)
+    motorcycle.save(file := str(tmp_path / "photo.jpg"))
+    request = Request(None, "paper", Budget(steps=1), "none", 0, {})
+    task = TiltTask(Settings(request, PRESETS["paper"], "random weights"), PhotoSet([file], [1.0], [file]))
+    task.initialize()
+    logits = task.model(task.stream.batch(0, 2, 64)[0].astype(np.float32)).numpy()
+    assert np.mean(1 / (1 + np.exp(-logits))) == pytest.approx(5 / 360, rel=0.05)
