@@ -220,10 +220,10 @@ internal object Constants {
 
     // inference/decision.py
     const val SMALLEST_TURN_DEG = 0.5
-    const val MIN_CONFIDENCE = 0.65
+    const val MIN_CONFIDENCE = 0.5
     const val SURE_TO_IMPROVE = 0.92
     const val LARGE_TURN_DEG = 6.0
-    const val LARGE_TURN_DEMAND = 0.4
+    const val LARGE_TURN_DEMAND = 0.3
     const val QUARTER_CERTAINTY = 0.8
     const val QUARTER_RADIUS_DEG = 20.0
 

@@ -5,7 +5,7 @@ from PIL import Image
 
 from tilt_keras import angles
 from tilt_keras.inference.horizon import find_horizon
-from tilt_keras.inference.refinement import refine
+from tilt_keras.inference.refinement import cautious_confidence, refine
 from tilt_keras.inference.surround import scene_mask
 
 WIDTH, HEIGHT = 800, 600
@@ -69,3 +69,15 @@ def test_lines_do_not_make_the_network_surer_of_which_way_is_up():
 def test_the_edges_of_empty_corners_cast_no_vote(fill):
     framed = Image.new("RGB", (WIDTH, HEIGHT), "grey").rotate(2, Image.Resampling.BICUBIC, expand=True, fillcolor=fill)
     assert angles.decode(refine(framed, network_says(0.5)))[0] == pytest.approx(0.5, abs=0.05)
+
+
+def test_lines_alone_do_not_make_an_answer_sure():
+    picture = posts(range(-300, 300, 50), 1e6, 3)
+
+    def confidence(deviation):
+        network = angles.from_logits(-0.5 * (angles.offsets_from(3) / deviation) ** 2)
+        refined = refine(picture, network)
+        assert angles.decode(refined)[1] > 0.8
+        return cautious_confidence(3, refined, network)
+
+    assert confidence(1) > 0.95 and confidence(4) < 0.5

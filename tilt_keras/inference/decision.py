@@ -9,13 +9,13 @@ from tilt_keras.errors import UsageError
 from tilt_keras.inference.estimator import Estimate
 
 SMALLEST_TURN_DEG = 0.5
-MIN_CONFIDENCE = 0.65
+MIN_CONFIDENCE = 0.5
 # The share of the probability that must lie nearer to the measured tilt than to level.
 SURE_TO_IMPROVE = 0.92
 # A wrong turn does more harm the larger it is, and photographers tilt on purpose. So by this size, the confidence
 # must have closed this share of its gap to 1.
 LARGE_TURN_DEG = 6.0
-LARGE_TURN_DEMAND = 0.4
+LARGE_TURN_DEMAND = 0.3
 # The share of the probability within 20° of a quarter or half turn that it takes to make one.
 QUARTER_CERTAINTY = 0.8
 QUARTER_RADIUS_DEG = 20.0

@@ -1,7 +1,7 @@
 """From a photo to its tilt."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from tilt_keras import angles
 from tilt_keras.inference.litert_network import LiteRtNetwork
 from tilt_keras.inference.prior import log_prior
-from tilt_keras.inference.refinement import refine
+from tilt_keras.inference.refinement import cautious_confidence, refine
 from tilt_keras.inference.views import Network, all_views, one_view
 from tilt_keras.photos.reading import Photo, read_photo
 from tilt_keras.shipped import shipped_file
@@ -61,5 +61,7 @@ class TiltEstimator:
         image = read_photo(photo, SHORT_SIDE)
         if self.fast:
             return Estimate.of(angles.from_logits(one_view(self.network, image) + self._log_prior))
-        evidence = VIEWS_WORTH * all_views(self.network, image)
-        return Estimate.of(refine(image, angles.from_logits(evidence + self._log_prior)))
+        distribution = angles.from_logits(VIEWS_WORTH * all_views(self.network, image) + self._log_prior)
+        refined = Estimate.of(refine(image, distribution))
+        confidence = cautious_confidence(refined.tilt_deg, refined.distribution, distribution)
+        return replace(refined, confidence=round(confidence, 3))

@@ -14,6 +14,7 @@ LARGEST_ZOOM = 2.0
 FINE_BINS = 3600
 REACH_DEG = 8.0
 DISTRUST = 0.7
+CAUTION = 1.5
 
 
 def refine(image: Image.Image, distribution: np.ndarray) -> np.ndarray:
@@ -43,6 +44,19 @@ def reweigh(distribution: np.ndarray, near: np.ndarray, votes: np.ndarray) -> np
     voted = fine[near].sum() * angles.from_logits(log_fine[near] + votes)
     fine[near] = distrust * fine[near] + (1 - distrust) * voted
     return fine
+
+
+def cautious_confidence(tilt_deg: float, refined: np.ndarray, distribution: np.ndarray) -> float:
+    """The probability that a refined tilt is within 2°, given the network's `distribution` too.
+
+    Lines agree sharply even on things that stand crooked. So the less sure the network is of the scene, the more its
+    own opinion of the answer counts.
+    """
+    by_lines, by_network = (
+        angles.mass_within(belief, tilt_deg, angles.CONFIDENCE_RADIUS_DEG) for belief in (refined, distribution)
+    )
+    doubt = CAUTION * (1 - angles.decode(distribution)[1])
+    return float(np.interp(doubt, (0, 1), (by_lines, by_network)))
 
 
 def _at_working_size(image: Image.Image) -> np.ndarray:
