@@ -12,7 +12,8 @@ def main() -> None:
 
     shipped = shipped_file("tilt_int8.tflite")
     size = LiteRtNetwork(shipped).size
-    baselines = [stock_mobilenet(224, int8=True), stock_mobilenet(224, int8=False), stock_mobilenet(size, int8=True)]
+    kinds = dict.fromkeys([(224, True), (224, False), (size, True)])
+    baselines = [stock_mobilenet(side, int8=int8) for side, int8 in kinds]
     results = time_on_host([shipped, *baselines], Plan(threads=(1,), rounds=5))
     medians = [row.figures.typical_ms for row in results.rows if row.figures]
     if results.failures():
