@@ -101,7 +101,7 @@ def test_a_presets_float16_file_suits_the_gpu_in_full(preset):
     assert check_for_phones(content).faults(needs_gpu=True) == []
     model = schema.ModelT.InitFromPackedBuf(content)
     codes = [model.operatorCodes[operator.opcodeIndex].builtinCode for operator in model.subgraphs[0].operators]
-    assert codes.count(schema.BuiltinOperator.BATCH_MATMUL) == 8
+    assert codes.count(schema.BuiltinOperator.BATCH_MATMUL) == (8 if preset.architecture.attention else 0)
 
 
 @pytest.mark.parametrize("file", ["tilt_int8.tflite", "tilt_fp16.tflite"])
