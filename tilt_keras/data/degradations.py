@@ -15,8 +15,6 @@ def before_shrinking(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray
         pixels = cv2.remap(pixels, *_barrel_maps(len(pixels), rng.choice(BARREL_STRENGTHS)), cv2.INTER_LINEAR)
     if rng.random() < 0.05:
         pixels = _empty_corners(pixels, rng)
-    if rng.random() < 0.25:
-        pixels = _saved_again(pixels, rng)
     return pixels
 
 
@@ -33,12 +31,10 @@ def after_shrinking(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return pixels
 
 
-def _saved_again(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Resized unevenly and saved as JPEG. The photo's own blocks turn with it, and these are decoys that do not."""
-    sides = (len(pixels) * rng.uniform(0.45, 0.9, size=2)).astype(int).tolist()
-    small = cv2.cvtColor(cv2.resize(pixels, sides), cv2.COLOR_RGB2BGR)
-    _, jpeg = cv2.imencode(".jpg", small, (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(45, 95))))
-    return cv2.resize(np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)), pixels.shape[:2])
+def saved_as_jpeg(pixels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    quality = (cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(50, 96)))
+    _, jpeg = cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)
+    return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))
 
 
 @lru_cache(len(BARREL_STRENGTHS))

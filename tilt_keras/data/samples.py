@@ -12,6 +12,11 @@ LARGEST_STRETCH = 1.18
 CENTRED_SHARE = 0.6
 # In inverse radii of the disc. 0.2 is an ordinary wide lens pitched by about 20°.
 KEYSTONE_SHARE, LARGEST_KEYSTONE = 0.35, 0.2
+# Near its own resolution, a photo shows its pixels and JPEG blocks, and they give the angle away.
+FEWEST_PHOTO_PIXELS_PER_INPUT_PIXEL = 1.2
+DECOY_SHARE = 0.55
+# Users' files have their blocks along the frame. If all decoys did, any other grid would be the photo's own.
+DECOYS_ALONG_THE_FRAME = 0.4
 
 
 def make_sample(photo: np.ndarray, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -20,11 +25,24 @@ def make_sample(photo: np.ndarray, tilt_deg: float, size: int, rng: np.random.Ge
     No random choice depends on the angle. The turn happens at twice the size, so that shrinking wipes out the
     pattern that interpolation leaves.
     """
-    large = turned_disc(photo, tilt_deg, 2 * size, rng)
+    turn = _with_decoy_grid if rng.random() < DECOY_SHARE else turned_disc
+    large = turn(photo, tilt_deg, 2 * size, rng)
     large = degradations.before_shrinking(large, rng)
     if rng.random() < 0.5:
         large = cv2.blur(large, (3, 3))  # with the box filter below, close to Pillow's bilinear shrink
     return degradations.after_shrinking(cv2.resize(large, (size, size), interpolation=cv2.INTER_AREA), rng)
+
+
+def _with_decoy_grid(photo: np.ndarray, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
+    """`turned_disc`, by way of a small JPEG whose pixels and blocks lie at an angle that says nothing of the tilt."""
+    grid_deg = 0.0 if rng.random() < DECOYS_ALONG_THE_FRAME else rng.uniform(0, 360)
+    sides = size * rng.uniform(0.55, 0.95) * np.array([LARGEST_STRETCH ** rng.uniform(-1, 1), 1])
+    small = cv2.resize(turned_disc(photo, tilt_deg - grid_deg, size, rng), sides.astype(int).tolist())
+    large = cv2.resize(degradations.saved_as_jpeg(small, rng), (size, size))
+    if not grid_deg:
+        return large
+    matrix = cv2.getRotationMatrix2D(((size - 1) / 2,) * 2, grid_deg, 1)
+    return cv2.warpAffine(large, matrix, (size, size), borderMode=cv2.BORDER_REPLICATE)
 
 
 def turned_disc(photo: np.ndarray, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -49,8 +67,8 @@ def _placement(sides: np.ndarray, size: int, rng: np.random.Generator) -> np.nda
     radii = np.array([LARGEST_STRETCH ** rng.uniform(-1, 1), 1.0])
     radii *= np.min(sides / radii) / 2
     if rng.random() > WHOLE_DISC_SHARE:
-        # Magnified past the network's input, a photo shows its pixels and JPEG blocks, and they give the angle away.
-        radii *= rng.uniform(np.clip(size / 4 / radii.min(), SMALLEST_DISC, 1), 1)
+        smallest_radius = FEWEST_PHOTO_PIXELS_PER_INPUT_PIXEL * size / 4
+        radii *= rng.uniform(np.clip(smallest_radius / radii.min(), SMALLEST_DISC, 1), 1)
     across, down = rng.beta(2, 2, size=2)
     centre = radii + np.array([0.5 if rng.random() < CENTRED_SHARE else across, down]) * (sides - 2 * radii) - 0.5
     return np.array([[radii[0] * rng.choice((-1, 1)), 0, centre[0]], [0, radii[1], centre[1]], [0, 0, 1]])
