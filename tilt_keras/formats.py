@@ -6,7 +6,18 @@ from typing import Any
 
 from tilt_keras.errors import TiltError
 
-VERSIONS = {"run": 2, "weights": 2, "model": 1, "export report": 1, "straighten report": 1, "paper results": 1}
+VERSIONS = {
+    "run": 2,
+    "weights": 2,
+    "model": 1,
+    "export report": 1,
+    "straighten report": 1,
+    "paper results": 1,
+    "detector run": 1,
+    "detector weights": 1,
+    "detector model": 1,
+    "detector export report": 1,
+}
 
 
 def stamp(kind: str) -> dict[str, Any]:

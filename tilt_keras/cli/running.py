@@ -5,7 +5,8 @@ import importlib.util
 import logging as standard_logging
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
 from typing import NoReturn
 
 from absl import app, logging
@@ -21,6 +22,19 @@ TRAIN_EXTRA = ("tensorflow", "keras", "huggingface_hub", "safetensors", "matplot
 def make_parser(program: str, description: str) -> argparse.ArgumentParser:
     """A parser that also takes absl's flags, such as --verbosity and --flagfile."""
     return argparse_flags.ArgumentParser(prog=program, description=description, allow_abbrev=False)
+
+
+def run_commands(
+    program: str, description: str, modules: Mapping[str, ModuleType], argv: Sequence[str] | None = None
+) -> NoReturn:
+    """A program with one subcommand per module, which has `add_arguments`, `run`, and its help as the docstring."""
+    parser = make_parser(program, description)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, module in modules.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    run_program(parser, argv)
 
 
 def run_program(parser: argparse.ArgumentParser, argv: Sequence[str] | None = None) -> NoReturn:

@@ -1,36 +1,19 @@
 """Runs an exported tilt model with LiteRT."""
 
-import struct
 import threading
 from pathlib import Path
 
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
 from tilt_keras.angles import BINS
-from tilt_keras.errors import TiltError
-from tilt_keras.formats import check_stamp
-from tilt_keras.inference.description import FILE_IDENTIFIER, read_description
-
-LARGEST_FILE_BYTES = 2**30
+from tilt_keras.inference.model_file import open_model
 
 
 class LiteRtNetwork:
     """One `.tflite` file, on one thread. Calls from several threads take turns."""
 
     def __init__(self, file: Path) -> None:
-        if not file.is_file():
-            raise TiltError(f"There is no model file {file}. `tilt-keras export` makes one from a run.")
-        content = file.read_bytes() if file.stat().st_size < LARGEST_FILE_BYTES else b""
-        if content[4:8] != FILE_IDENTIFIER:
-            raise TiltError(f"{file} is not a .tflite file. `tilt-keras export` makes one from a run.")
-        try:
-            self._interpreter = Interpreter(model_content=content, num_threads=1)
-            self.description = read_description(content)
-            check_stamp(self.description, "model", file)
-            self._interpreter.allocate_tensors()
-        except (ValueError, RuntimeError, struct.error) as error:
-            raise TiltError(f"{file} does not load: {str(error).strip()}") from error
+        self._interpreter, self.description = open_model(file, "model", "tilt-keras export")
         pixels = self._interpreter.get_input_details()[0]
         self.size = int(pixels["shape"][1])
         self._input, self._output = pixels["index"], self._interpreter.get_output_details()[0]["index"]

@@ -1,0 +1,72 @@
+"""The network's input has one shape. An image is scaled to fit, and lies in its top left corner."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tilt_keras.detection.detections import Detections
+from tilt_keras.photos.reading import Photo, open_photo, read_photo, stated_orientation
+
+# ImageNet's mean colour, which the network sees as 0.
+PADDING = (124, 116, 104)
+SIDE_STEP = 32
+# A few images of another shape do not widen the canvas for all. They are shrunk further.
+FITTING_SHARE = 0.97
+UNSHRUNK = 2**31
+
+Outputs = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """An image's sides are scaled up to `long_side` and `short_side`, or less if the canvas is smaller."""
+
+    width: int
+    height: int
+    long_side: int
+    short_side: int
+
+    @classmethod
+    def for_images(cls, sizes: Sequence[tuple[int, int]], long_side: int, short_side: int) -> "Canvas":
+        endless = cls(long_side, long_side, long_side, short_side)
+        sides = np.quantile([endless.fitted(size) for size in sizes], FITTING_SHARE, axis=0, method="higher")
+        width, height = (max(2, -(-int(side) // SIDE_STEP)) * SIDE_STEP for side in sides)
+        return cls(width, height, long_side, short_side)
+
+    def fitted(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The width and height that an image of this size has on the canvas."""
+        width, height = size
+        scale = min(self.long_side / max(size), self.short_side / min(size), self.width / width, self.height / height)
+        return max(1, round(width * scale)), max(1, round(height * scale))
+
+    def place(self, photo: Photo) -> tuple[np.ndarray, tuple[int, int]]:
+        """[height, width, 3] uint8, and the photo's own width and height as a viewer shows it."""
+        if isinstance(photo, np.ndarray | Image.Image):
+            image = read_photo(photo, UNSHRUNK)
+            size = image.size
+        else:
+            size = shown_size(Path(photo))
+            image = read_photo(photo, min(self.fitted(size)))
+        pixels = Image.new("RGB", (self.width, self.height), PADDING)
+        pixels.paste(image.resize(self.fitted(size), Image.Resampling.BILINEAR))
+        return np.asarray(pixels), size
+
+    def detect(self, photo: Photo, network: Callable[[np.ndarray], Outputs]) -> Detections:
+        """Runs a network with the exported file's input and outputs, and brings its boxes back to the photo."""
+        pixels, size = self.place(photo)
+        outputs = network(pixels[None].astype(np.float32))
+        boxes, scores, classes = (np.asarray(outputs[name])[0] for name in ("boxes", "scores", "classes"))
+        boxes = (boxes * np.tile(np.divide(size, self.fitted(size)), 2)).clip(0, np.tile(size, 2))
+        found = Detections(boxes, scores.astype(np.float64), classes.astype(np.int64))
+        return found.where((scores > 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+
+
+def shown_size(file: Path) -> tuple[int, int]:
+    """Width and height after the EXIF orientation, from the header alone. Raises `PhotoError`."""
+    with open_photo(file) as image:
+        # Pillow has already swapped a TIFF's sides.
+        is_on_its_side = image.format != "TIFF" and stated_orientation(image) >= 5
+        return (image.height, image.width) if is_on_its_side else image.size

@@ -1,0 +1,1 @@
+"""Runs an exported detector on pictures and videos. No TensorFlow."""

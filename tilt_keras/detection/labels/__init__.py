@@ -1,0 +1,1 @@
+"""Boxes that people have drawn, read from COCO, Pascal VOC and YOLO files. No TensorFlow, tensorflow-datasets aside."""
