@@ -46,12 +46,13 @@ def folder_of(name: str) -> Path:
     with filelock.FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
             unfinished = folder.with_suffix(".unfinished")
-            _fill(unfinished, _prepared_builder(name), SOURCES[name])
+            _fill(unfinished, prepared_builder(name, SOURCES[name].builder), SOURCES[name])
             unfinished.rename(folder)
     return folder
 
 
-def _prepared_builder(name: str) -> Any:
+def prepared_builder(name: str, builder_name: str) -> Any:
+    """A builder of tensorflow-datasets with its data in place. Messages call it `name`."""
     try:
         import tensorflow_datasets as tfds
         from tensorflow_datasets.core.download import downloader
@@ -60,7 +61,7 @@ def _prepared_builder(name: str) -> Any:
             f'{name} needs tensorflow-datasets. In a clone of tilt-keras, run: pip install ".[train]"'
         ) from None
 
-    builder = tfds.builder(SOURCES[name].builder)
+    builder = tfds.builder(builder_name)
     if builder.data_path.exists():  # `is_prepared` logs a warning when it is not
         return builder
     size_gb = sum(file.size for file in builder.url_infos.values()) / 1e9

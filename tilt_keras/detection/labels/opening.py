@@ -1,0 +1,116 @@
+"""From what the user names as data to labelled images for training and scoring."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from absl import logging
+
+from tilt_keras.detection.labels.holdout import held_out, without
+from tilt_keras.detection.labels.labelled import LabelledSet, Splits
+from tilt_keras.detection.labels.layout import SPELLINGS, UNSPLIT, Layout, split_of
+from tilt_keras.detection.labels.measuring import measured
+from tilt_keras.detection.labels.sources import NAMES, layout_of
+from tilt_keras.errors import TiltError, UsageError
+
+__all__ = ["NAMES", "open_split", "open_splits", "with_classes"]
+
+LISTED_NAMES = 30
+
+
+def open_splits(source: str, validation: str | None = None) -> Splits:
+    """`source` and `validation` are each a data set's folder, a COCO .json, a data.yaml or one of `NAMES`."""
+    layout = layout_of(source)
+    train = _training_set(source, layout)
+    if validation is not None:
+        scored = open_split(validation)
+    elif "val" in layout:
+        scored = measured(layout["val"](), is_scored=True)
+    else:
+        return _hold_out(source, train)
+
+    kept = without(train.images, scored.images)
+    if not kept and validation is None:
+        logging.warning("%s validates on its training images.", source)
+        return _hold_out(source, train)
+    if not kept:
+        raise TiltError(f"Every training image of {source} is in {validation} too, which leaves none to train on.")
+    if shared := len(train.images) - len(kept):
+        logging.warning("Training images that are validation images too, and are not trained on: %d.", shared)
+    scored = with_classes(scored, train.class_names)
+    if unseen := scored.class_names[len(train.class_names) :]:
+        logging.warning("Only the validation images have these classes: %s.", _listed(unseen))
+    return Splits(LabelledSet(kept, scored.class_names), scored)
+
+
+def open_split(source: str, split: str | None = None) -> LabelledSet:
+    """One split, for scoring. By default the validation split, or everything if the source has no splits.
+
+    For a source without a validation split, "val" is the part that `open_splits` holds out.
+    """
+    wanted = split and SPELLINGS.get(split.strip().lower())
+    if split is not None and wanted not in ("train", "val", "test"):
+        raise UsageError(f"The split must be train, val or test, not {split!r}.")
+    layout = layout_of(source)
+    if len(layout) == 1:
+        ((only, read),) = layout.items()
+        if only == UNSPLIT and wanted in ("train", split_of(Path(source).stem)):
+            wanted = None
+        if wanted is None:
+            return measured(read(), is_scored=True)
+    wanted = wanted or "val"
+    if wanted in layout:
+        return measured(layout[wanted](), is_scored=True)
+    if wanted == "val" and layout.keys() & {"train", UNSPLIT}:
+        return _hold_out(source, _training_set(source, layout)).validation
+    raise _no_such_split(source, wanted, layout)
+
+
+def with_classes(labelled: LabelledSet, class_names: Sequence[str]) -> LabelledSet:
+    """The set with a model's class indices. Classes that the model lacks follow the model's own."""
+    exact = {name: index for index, name in enumerate(class_names)}
+    folded = {name.strip().casefold(): index for name, index in exact.items()}
+    names = list(class_names)
+    indices = []
+    for name in labelled.class_names:
+        indices.append(exact.get(name, folded.get(name.strip().casefold(), len(names))))
+        if indices[-1] == len(names):
+            names.append(name)
+    if not any(index < len(class_names) for index in indices):
+        raise TiltError(
+            f"The labels and the model have no class name in common. The labels have {_listed(labelled.class_names)}. "
+            f"The model has {_listed(class_names)}."
+        )
+    table = np.array(indices, np.int64)
+    return LabelledSet([replace(image, classes=table[image.classes]) for image in labelled.images], tuple(names))
+
+
+def _training_set(source: str, layout: Layout) -> LabelledSet:
+    if not (read := layout.get("train") or layout.get(UNSPLIT)):
+        raise _no_such_split(source, "train", layout)
+    return measured(read(), is_scored=False)
+
+
+def _hold_out(source: str, labelled: LabelledSet) -> Splits:
+    scored = held_out(labelled.images)
+    kept = without(labelled.images, scored)
+    if not kept:
+        raise TiltError(f"{source} has no validation split, and too few different images to hold some out.")
+    logging.info(
+        "%s has no validation split. Holding out %d of its %d images, in runs of neighbouring file names.",
+        source,
+        len(scored),
+        len(labelled.images),
+    )
+    return Splits(replace(labelled, images=kept), replace(labelled, images=scored))
+
+
+def _no_such_split(source: str, split: str, layout: Layout) -> TiltError:
+    has = "It has no splits" if UNSPLIT in layout else f"It has {' and '.join(layout)}"
+    return TiltError(f"{source} has no {split} split. {has}.")
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = len(names) - LISTED_NAMES
+    return ", ".join(names[:LISTED_NAMES]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,146 @@
+"""Which images and class names a YOLO data set has, from its data.yaml or from its folders alone."""
+
+import os
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from tilt_keras.detection.labels.files import Listings, files_in, portable, read_rows, read_text
+from tilt_keras.detection.labels.layout import SPELLINGS, UNSPLIT, Layout, by_split, split_folders
+from tilt_keras.detection.labels.stated import StatedSet, joined
+from tilt_keras.detection.labels.yolo import read_yolo
+from tilt_keras.errors import TiltError
+from tilt_keras.photos.finding import PhotoFinder
+
+YAML_SUFFIXES = (".yaml", ".yml")
+NAME_FILES = ("classes.txt", "_darknet.labels", "classes.names", "obj.names")
+YAML_NULLS = ("", "~", "null", "Null", "NULL", "None")
+
+
+def find_yaml(folder: Path) -> Path | None:
+    files = files_in(folder, *YAML_SUFFIXES)
+    usual = [file for file in files if file.stem.lower() in ("data", "dataset")]
+    found = usual[:1] or [file for file in files if re.search(r"^names ?:", read_text(file), re.MULTILINE)]
+    if len(found) > 1:
+        raise TiltError(f"Several files could describe the data: {', '.join(map(str, found))}. Name the one to use.")
+    return found[0] if found else None
+
+
+def yaml_layout(file: Path) -> Layout:
+    settings = _load(file)
+    names = _names(file, settings)
+    roots = [file.parent]
+    if isinstance(settings.get("path"), str):
+        stated = Path(portable(settings["path"]))
+        roots = [file.parent / os.path.expanduser(stated), file.parent, file.parent / stated.name]
+
+    def read(split: str, places: Any) -> StatedSet:
+        parts = []
+        for place in places if isinstance(places, list) else [places]:
+            if not isinstance(place, str):
+                raise TiltError(f"{file}: {split} must be a folder, a list file, or a list of those.")
+            if not (found := _locate(portable(place), roots, Listings())):
+                raise TiltError(f"{file}: cannot find {place}, which it gives for {split}.")
+            parts.append(found)
+        return _read(parts, roots, names, has_keypoints="kpt_shape" in settings)
+
+    layout: Layout = {
+        SPELLINGS[key]: partial(read, key, places)
+        for key, places in settings.items()
+        if key in SPELLINGS and places and places not in YAML_NULLS
+    }
+    return layout or _folder_layout(file.parent, names)
+
+
+def folder_layout(folder: Path) -> Layout:
+    """Empty unless a file of class names marks the folder as YOLO's."""
+    listings = Listings()
+    places = [folder, *filter(None, (listings.find(folder, name) for name in ("labels", "images")))]
+    places += [one for place in places for group in split_folders(place).values() for one in group]
+    places += [labels for place in places if (labels := listings.find(place, "labels"))]
+    files = [found for place in places for name in NAME_FILES if (found := listings.find(place, name))]
+    if not files:
+        return {}
+    names = _listed_names(files[0])
+    if other := next((file for file in files if _listed_names(file) != names), None):
+        raise TiltError(f"{files[0]} and {other} name different classes. Keep one, or make them equal.")
+    return _folder_layout(folder, names)
+
+
+def _folder_layout(folder: Path, names: Sequence[str]) -> Layout:
+    images = Listings().find(folder, "images") or folder
+    lists = by_split((file.stem, file) for file in files_in(folder, ".txt") if file.stem.lower() in SPELLINGS)
+    splits = lists or split_folders(images) or split_folders(folder) or {UNSPLIT: [images]}
+    return {split: partial(_read, places, [folder], names) for split, places in splits.items()}
+
+
+def _read(
+    places: Sequence[Path], roots: Sequence[Path], names: Sequence[str], has_keypoints: bool = False
+) -> StatedSet:
+    parts = []
+    for place in places:
+        is_listed = not place.is_dir()
+        images = _listed_images(place, roots) if is_listed else list(PhotoFinder().find(place))
+        parts.append(read_yolo(place, images, names, has_keypoints=has_keypoints, is_listed=is_listed))
+    return joined(parts)
+
+
+def _listed_images(file: Path, roots: Sequence[Path]) -> list[Path]:
+    listings = Listings()
+    paths = [portable(row) for _, row in read_rows(file)]
+    return list(dict.fromkeys(_locate(path, [file.parent, *roots], listings) or file.parent / path for path in paths))
+
+
+def _locate(path: PurePosixPath, roots: Sequence[Path], listings: Listings) -> Path | None:
+    """Roboflow writes ../train/images for what lies beside its data.yaml, and others the paths of another machine."""
+    inside = tuple(part for part in path.parts if part != "..")
+    # A last part on its own, such as "images", could be any split's.
+    tails = [inside[start:] for start in range(1, len(inside) - 1)]
+    spellings = [inside, path.parts] if path.parts[:1] == ("..",) else [path.parts]
+    return next(filter(None, (listings.find(root, *parts) for parts in spellings + tails for root in roots)), None)
+
+
+def _load(file: Path) -> dict[str, Any]:
+    try:
+        import yaml
+    except ImportError:
+        raise TiltError(f'{file} needs PyYAML. In a clone of tilt-keras, run: pip install ".[train]"') from None
+    try:
+        # This loader leaves all values as text. The others make False of a class named "no".
+        settings = yaml.load(read_text(file), yaml.BaseLoader)
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise TiltError(f"{file}, line {line}: not valid YAML ({error.problem}).") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise TiltError(f"{file} is not valid YAML ({str(error).splitlines()[0]}).") from None
+    if not isinstance(settings, dict):
+        raise TiltError(f"{file} does not describe a YOLO data set: it needs train, val and names.")
+    return settings
+
+
+def _names(file: Path, settings: dict[str, Any]) -> list[str]:
+    names = settings.get("names")
+    if isinstance(names, dict):
+        if set(names) != {str(index) for index in range(len(names))}:
+            raise TiltError(f"{file}: names must be numbered from 0 without gaps, not {', '.join(names):.80}.")
+        names = [names[str(index)] for index in range(len(names))]
+    elif not isinstance(names, list):
+        listed = Listings().find(file.parent, *portable(names or "classes.txt").parts)
+        names = listed and _listed_names(listed)
+    if not names or not all(isinstance(name, str) and name.strip() for name in names):
+        raise TiltError(f"{file}: names must list the classes, as in names: [fish, shark].")
+    if settings.get("nc", str(len(names))) != str(len(names)):
+        raise TiltError(f"{file}: nc is {settings['nc']!s:.20}, but names has {len(names)} classes.")
+    return [name.strip() for name in names]
+
+
+def _listed_names(file: Path) -> list[str]:
+    rows = read_rows(file)
+    if not rows:
+        raise TiltError(f"{file} names no classes.")
+    for expected, (line, _) in enumerate(rows, 1):
+        if line != expected:
+            raise TiltError(f"{file}, line {expected}: a blank line leaves the numbers of the later classes in doubt.")
+    return [name for _, name in rows]
