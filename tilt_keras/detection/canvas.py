@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 from tilt_keras.detection.detections import Detections
 from tilt_keras.photos.reading import Photo, open_photo, read_photo, stated_orientation
@@ -67,6 +67,7 @@ class Canvas:
 def shown_size(file: Path) -> tuple[int, int]:
     """Width and height after the EXIF orientation, from the header alone. Raises `PhotoError`."""
     with open_photo(file) as image:
-        # Pillow has already swapped a TIFF's sides.
-        is_on_its_side = image.format != "TIFF" and stated_orientation(image) >= 5
+        # Pillow has already swapped a TIFF's sides, unless only its XMP states the orientation.
+        is_swapped = ExifTags.Base.Orientation in getattr(image, "tag_v2", ())
+        is_on_its_side = not is_swapped and stated_orientation(image) >= 5
         return (image.height, image.width) if is_on_its_side else image.size
