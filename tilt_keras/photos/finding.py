@@ -15,7 +15,7 @@ RAW_SUFFIXES = frozenset(
     ".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .gpr .iiq .kdc .mef .mos .mrw .nef .nrw .orf .pef .raf .raw .rw2 .rwl "
     ".sr2 .srf .srw .x3f".split()
 )
-VIDEO_SUFFIXES = frozenset(".3gp .avi .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .webm .wmv".split())
+VIDEO_SUFFIXES = frozenset(".3gp .asf .avi .m2t .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .webm .wmv".split())
 SIDECAR_SUFFIXES = frozenset(".aae .dop .json .pp3 .thm .xmp".split())
 LIBRARY_SUFFIXES = frozenset(".aplibrary .cocatalog .lrdata .lrlibrary .photolibrary .photoslibrary".split())
 # Folders of thumbnails and deleted files that Synology, macOS and Windows leave unhidden.
@@ -29,6 +29,7 @@ class PhotoFinder:
     """Walks folders in name order, and keeps count of what it passes over. It does not enter `excluded`."""
 
     excluded: Path | None = None
+    with_videos: bool = False
     skipped: Counter[str] = field(default_factory=Counter)
 
     def find(self, path: Path) -> Iterator[Path]:
@@ -41,7 +42,7 @@ class PhotoFinder:
             yield path
             return
         for entry in entries:
-            if reason := _reason_to_skip(entry):
+            if reason := _reason_to_skip(entry, self.with_videos):
                 self.skipped[reason] += 1
             elif not os.path.isdir(entry):
                 yield Path(entry)
@@ -54,7 +55,7 @@ class PhotoFinder:
         return f"Skipped: {', '.join(counts)}." if self.skipped else ""
 
 
-def _reason_to_skip(entry: os.DirEntry[str]) -> str | None:
+def _reason_to_skip(entry: os.DirEntry[str], with_videos: bool) -> str | None:
     suffix = os.path.splitext(entry.name)[1].lower()
     windows = entry.stat(follow_symlinks=False) if os.name == "nt" else None
     if entry.name.startswith(".") or getattr(windows, "st_file_attributes", 0) & stat.FILE_ATTRIBUTE_HIDDEN:
@@ -65,6 +66,8 @@ def _reason_to_skip(entry: os.DirEntry[str]) -> str | None:
         is_foreign = suffix in LIBRARY_SUFFIXES or entry.name.lower() in SYSTEM_FOLDERS
         return "library folder" if is_foreign else None
     if suffix in PHOTO_SUFFIXES and not OUR_OWN_PICTURES.fullmatch(entry.name):
+        return None
+    if with_videos and suffix in VIDEO_SUFFIXES:
         return None
     kinds = {"RAW file": RAW_SUFFIXES, "video": VIDEO_SUFFIXES, "sidecar": SIDECAR_SUFFIXES}
     return next((kind for kind, suffixes in kinds.items() if suffix in suffixes), "other file")
