@@ -84,6 +84,9 @@ class Listings:
 
     def find(self, folder: Path, *names: str) -> Path | None:
         """The path that is reached from `folder` through `names`, if there is one."""
+        # Joined part by part, a Windows drive would lose its root.
+        if os.path.lexists(whole := folder / str(PurePosixPath(*names))):
+            return whole
         for name in names:
             if not os.path.lexists(folder / name):
                 if folder not in self._names:

@@ -1,23 +1,16 @@
 """Pascal VOC's XML files, one per image."""
 
-from collections.abc import Iterable, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
-from tilt_keras.detection.labels.files import LabelError, Listings, flag, number, portable, read_bytes
-from tilt_keras.detection.labels.stated import StatedBox, StatedImage, StatedSet
+from tilt_keras.detection.labels.files import LabelError, flag, number, portable, read_bytes
+from tilt_keras.detection.labels.stated import StatedBox, StatedImage
 from tilt_keras.errors import TiltError
 
 
-def read_voc(origin: Path, labelled: Iterable[tuple[Path, Sequence[Path]]]) -> StatedSet:
-    """Takes each XML file with the images that have its stem. Classes are in alphabetical order."""
-    listings = Listings()
-    images = [_image(file, namesakes, listings) for file, namesakes in labelled]
-    return StatedSet(origin, images, sorted({box.name for image in images for box in image.boxes}))
-
-
-def _image(file: Path, namesakes: Sequence[Path], listings: Listings) -> StatedImage:
+def read_xml(file: Path) -> StatedImage:
+    """The image's `file` is only the name that the XML states."""
     root, lines = _parse(file)
     element = root
     try:
@@ -30,14 +23,8 @@ def _image(file: Path, namesakes: Sequence[Path], listings: Listings) -> StatedI
         width, height = (number(_text(element, side) or 0, f"<{side}>") for side in ("width", "height"))
     except LabelError as error:
         raise TiltError(f"{file}, line {lines[element]}: {error}.") from None
-    # <filename> goes stale when files are renamed, so the XML file's own name counts first.
-    name = portable(_text(root, "filename") or f"{file.stem}.jpg").name
-    if namesakes:
-        image = next((one for one in namesakes if one.name.lower() == name.lower()), namesakes[0])
-    else:
-        folder = listings.find(file.absolute().parent.parent, "JPEGImages") or file.parent
-        image = listings.find(folder, name) or folder / name
-    return StatedImage(image, boxes, (width, height) if min(width, height) > 0 else None)
+    name = portable(_text(root, "filename") or "").name
+    return StatedImage(Path(name), boxes, (width, height) if min(width, height) > 0 else None)
 
 
 def _parse(file: Path) -> tuple[Element, dict[Element, int]]:

@@ -11,7 +11,7 @@ from absl import logging
 from tilt_keras.detection.labels.files import Listings, entries, files_in, portable, read_rows
 from tilt_keras.detection.labels.layout import SPELLINGS, UNSPLIT, Layout, split_folders
 from tilt_keras.detection.labels.stated import StatedSet, joined
-from tilt_keras.detection.labels.voc import read_voc
+from tilt_keras.detection.labels.voc import read_xml
 from tilt_keras.errors import TiltError
 from tilt_keras.photos.finding import PHOTO_SUFFIXES
 
@@ -42,6 +42,7 @@ def voc_layout(folder: Path) -> Layout:
 
 
 def read_parts(parts: Sequence[Part]) -> StatedSet:
+    """Classes are in alphabetical order, as VOC's own are."""
     stated = joined([_read_part(*part) for part in parts])
     return replace(stated, class_names=sorted(stated.class_names))
 
@@ -101,15 +102,25 @@ def _first_files(folder: Path, subfolders: Sequence[str], *suffixes: str) -> lis
 
 
 def _read_part(folder: Path, listed: Path | None) -> StatedSet:
-    images: dict[str, list[Path]] = {}
-    for image in _first_files(folder, IMAGE_FOLDERS, *PHOTO_SUFFIXES):
-        images.setdefault(image.stem, []).append(image)
-    labels = _listed_labels(listed, _xml_files(folder)) if listed else _xml_files(folder)
-    stated = read_voc(listed or folder, ((label, images.get(label.stem, ())) for label in labels))
-    used = {image.file.name for image in stated.images}
-    if not listed and (unlabelled := [one for group in images.values() for one in group if one.name not in used]):
-        logging.warning("Images with no XML file, left out: %d, such as %s.", len(unlabelled), unlabelled[0])
-    return stated
+    files, photos = _xml_files(folder), _first_files(folder, IMAGE_FOLDERS, *PHOTO_SUFFIXES)
+    by_stem: dict[str, list[Path]] = {}
+    for photo in photos:
+        by_stem.setdefault(photo.stem, []).append(photo)
+    stems = {file.stem for file in files}
+    unclaimed = {photo.name.lower(): photo for photo in photos if photo.stem not in stems}
+    images = []
+    for file in _listed_labels(listed, files) if listed else files:
+        image = read_xml(file)
+        name = image.file.name.lower()
+        # <filename> goes stale when files are renamed, and may then name another image. The stem counts first.
+        if namesakes := by_stem.get(file.stem):
+            photo = next((one for one in namesakes if one.name.lower() == name), namesakes[0])
+        else:
+            photo = unclaimed.pop(name, (photos[0] if photos else file).with_name(f"{file.stem}.jpg"))
+        images.append(replace(image, file=photo))
+    if unclaimed and not listed:
+        logging.warning("Images with no XML file, left out: %d, such as %s.", len(unclaimed), min(unclaimed.values()))
+    return StatedSet(listed or folder, images, list({box.name for image in images for box in image.boxes}))
 
 
 def _listed_labels(listed: Path, files: Sequence[Path]) -> list[Path]:

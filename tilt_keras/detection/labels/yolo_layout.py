@@ -12,7 +12,7 @@ from tilt_keras.detection.labels.layout import SPELLINGS, UNSPLIT, Layout, by_sp
 from tilt_keras.detection.labels.stated import StatedSet, joined
 from tilt_keras.detection.labels.yolo import read_yolo
 from tilt_keras.errors import TiltError
-from tilt_keras.photos.finding import PhotoFinder
+from tilt_keras.photos.finding import PHOTO_SUFFIXES, PhotoFinder
 
 YAML_SUFFIXES = (".yaml", ".yml")
 NAME_FILES = ("classes.txt", "_darknet.labels", "classes.names", "obj.names")
@@ -71,7 +71,10 @@ def folder_layout(folder: Path) -> Layout:
 
 def _folder_layout(folder: Path, names: Sequence[str]) -> Layout:
     images = Listings().find(folder, "images") or folder
-    lists = by_split((file.stem, file) for file in files_in(folder, ".txt") if file.stem.lower() in SPELLINGS)
+    # Beside a test.jpg, test.txt is its labels.
+    stems = {photo.stem for photo in files_in(folder, *PHOTO_SUFFIXES)}
+    texts = [file for file in files_in(folder, ".txt") if file.stem not in stems]
+    lists = by_split((file.stem, file) for file in texts if file.stem.lower() in SPELLINGS)
     splits = lists or split_folders(images) or split_folders(folder) or {UNSPLIT: [images]}
     return {split: partial(_read, places, [folder], names) for split, places in splits.items()}
 
