@@ -63,10 +63,15 @@ def run_program(parser: argparse.ArgumentParser, argv: Sequence[str] | None = No
     app.run(main, arguments, flags_parser=lambda argv: parser.parse_args(argv[1:]))
 
 
-def need_train_extra() -> None:
-    """Imports TensorFlow without its start-up chatter, or says how to install it."""
-    if missing := [name for name in TRAIN_EXTRA if importlib.util.find_spec(name) is None]:
+def need_modules(*names: str) -> None:
+    """Says how to install what is missing from the `train` extra."""
+    if missing := [name for name in names if importlib.util.find_spec(name) is None]:
         raise TiltError(f'This needs {missing[0]}. In a clone of tilt-keras, run: pip install ".[train]"')
+
+
+def need_train_extra(*more: str) -> None:
+    """Imports TensorFlow without its start-up chatter, or says how to install it."""
+    need_modules(*TRAIN_EXTRA, *more)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     allow_hiding()

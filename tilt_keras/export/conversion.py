@@ -4,6 +4,7 @@ import contextlib
 import copy
 import io
 import tempfile
+from collections.abc import Callable
 from typing import Literal
 
 import flatbuffers
@@ -13,9 +14,10 @@ import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
 from tilt_keras.inference.description import FILE_IDENTIFIER
-from tilt_keras.models.int8 import set_int8
+from tilt_keras.models.int8 import Shape, set_int8
 
 Scheme = Literal["float32", "float16", "full integer", "int8 weights"]
+Serving = Callable[[tf.Tensor], dict[str, tf.Tensor]]
 
 
 def convert(network: keras.Model, scheme: Scheme, temperature: float) -> bytes:
@@ -23,10 +25,20 @@ def convert(network: keras.Model, scheme: Scheme, temperature: float) -> bytes:
 
     "full integer" takes its ranges from the network's `Int8Range` layers, which must be calibrated.
     """
+
+    def serve(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        # The shift changes no probability. Without a float op before it, the converter would quantize the softmax.
+        return {"probabilities": tf.nn.softmax(network(pixels) * (1 / temperature) - 1)}
+
+    return convert_function(network, serve, network.input_shape, scheme)
+
+
+def convert_function(network: keras.Model, serve: Serving, shape: Shape, scheme: Scheme) -> bytes:
+    """A file that computes `serve(pixels)`, which uses the network's weights, for float32 pixels of this shape."""
     with tempfile.TemporaryDirectory() as folder:
         set_int8(network, scheme == "full integer")
         try:
-            _save(network, temperature, folder)
+            _save(network, serve, shape, folder)
         finally:
             set_int8(network, False)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
@@ -78,13 +90,9 @@ def _transpose(model: schema.ModelT, graph: schema.SubGraphT, source: int) -> sc
     return schema.OperatorT(opcodeIndex=len(model.operatorCodes) - 1, inputs=[source, last - 1], outputs=[last])
 
 
-def _save(network: keras.Model, temperature: float, folder: str) -> None:
-    def serve(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        # The shift changes no probability. Without a float op before it, the converter would quantize the softmax.
-        return {"probabilities": tf.nn.softmax(network(pixels) * (1 / temperature) - 1)}
-
+def _save(network: keras.Model, serve: Serving, shape: Shape, folder: str) -> None:
     archive = keras.export.ExportArchive()
     archive.track(network)
-    archive.add_endpoint("serving_default", serve, [tf.TensorSpec(network.input_shape, tf.float32, name="pixels")])
+    archive.add_endpoint("serving_default", serve, [tf.TensorSpec(shape, tf.float32, name="pixels")])
     with contextlib.redirect_stdout(io.StringIO()):
         archive.write_out(folder, verbose=False)

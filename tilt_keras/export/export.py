@@ -1,24 +1,20 @@
 """`tilt-keras export` as a function: a run's best weights become int8, float16 and float32 files that are checked."""
 
-import hashlib
-import json
 import tempfile
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from absl import logging
 
 from tilt_keras import angles
-from tilt_keras.atomic import replacing
 from tilt_keras.data.photo_set import PhotoSet
 from tilt_keras.data.pipeline import SampleStream
 from tilt_keras.data.turned_set import TurnedSet
 from tilt_keras.errors import TiltError
+from tilt_keras.export.candidates import WEIGHTS, Candidate, best_of, holds_other_files, refusal, write_files
 from tilt_keras.export.conversion import Scheme, convert
-from tilt_keras.export.gate import Comparison, compare
-from tilt_keras.export.phone_checks import PhoneChecks, check_for_phones
+from tilt_keras.export.gate import compare
+from tilt_keras.export.phone_checks import check_for_phones
 from tilt_keras.export.temperature import fit_temperature
 from tilt_keras.formats import stamp
 from tilt_keras.inference.description import with_description
@@ -35,59 +31,29 @@ FILES: dict[str, tuple[Scheme, ...]] = {
     "tilt_fp32.tflite": ("float32",),
 }
 GPU_SCHEME: Scheme = "float16"
-WEIGHTS, REPORT = "weights.npz", "export.json"
 GATE_PICTURES, GATE_TURNS = 2048, 4
 CALIBRATION_BATCHES, CALIBRATION_BATCH = 24, 8
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """One conversion. `comparison` is None if the file would not run where it must, and then `fault` says why."""
-
-    scheme: Scheme
-    content: bytes
-    phone: PhoneChecks
-    comparison: Comparison | None
-    fault: str = ""
-
-    def __str__(self) -> str:
-        return f"{self.scheme}, {len(self.content) / 1e6:.2f} MB: {self.comparison or self.fault}"
 
 
 def export(weights: TiltWeights, photos: PhotoSet, folder: Path, pictures: int = GATE_PICTURES) -> dict[str, Candidate]:
     """Writes the files that pass the gate, the weights as float16, and a report. Raises if any file did not pass."""
     converter = _CheckedConverter(weights, photos, pictures)
-    chosen = {name: converter.best_of(schemes) for name, schemes in FILES.items()}
-    passed = {name: candidate for name, candidate in chosen.items() if candidate}
-    for name in FILES:
-        if name in passed:
-            with replacing(folder / name) as partial:
-                partial.write_bytes(passed[name].content)
-        else:
-            (folder / name).unlink(missing_ok=True)
+    results = {name: best_of(schemes, converter.candidate) for name, schemes in FILES.items()}
+    chosen = {name: candidate for name, (candidate, _) in results.items()}
     weights.save(folder / WEIGHTS, np.float16)
-    files = {name: _report_entry(candidate) for name, candidate in passed.items()}
-    with replacing(folder / REPORT) as partial:
-        report = stamp("export report") | {"weights_sha256": _digest(weights), "files": files}
-        partial.write_text(json.dumps(report, indent=2) + "\n")
-    if failed := [name for name in FILES if name not in passed]:
-        refusals = (_refusal(name, [converter.tried[scheme] for scheme in FILES[name]]) for name in failed)
+    write_files(folder, chosen, weights.arrays, "export report")
+    if refusals := [refusal(name, tried) for name, (candidate, tried) in results.items() if not candidate]:
         raise TiltError(f"{' '.join(refusals)} The rest are in {folder}.")
-    return passed
+    return {name: candidate for name, candidate in chosen.items() if candidate}
 
 
 def holds_other_model(folder: Path, weights: TiltWeights) -> bool:
-    """Whether exporting there would replace files that did not come from these weights."""
-    if not any((folder / name).exists() for name in (*FILES, WEIGHTS)):
-        return False
-    report = folder / REPORT
-    return not (report.is_file() and _digest(weights).encode() in report.read_bytes())
+    return holds_other_files(folder, FILES, weights.arrays)
 
 
 class _CheckedConverter:
     def __init__(self, weights: TiltWeights, photos: PhotoSet, pictures: int) -> None:
         self.weights = weights
-        self.tried: dict[Scheme, Candidate] = {}
         network = weights.network()
         if not weights.int8_trained:
             logging.info("Calibrating int8 ranges on %d training samples.", CALIBRATION_BATCHES * CALIBRATION_BATCH)
@@ -105,19 +71,7 @@ class _CheckedConverter:
         self.temperature = fit_temperature(even_photos, turned.tilts[::2])
         self.expected = angles.from_logits(logits / min(self.temperature, 1))
 
-    def best_of(self, schemes: tuple[Scheme, ...]) -> Candidate | None:
-        """The first scheme that passes outright, or else the first that passes at all."""
-        doubtful = []
-        for scheme in schemes:
-            candidate = self.tried[scheme] = self._convert(scheme)
-            logging.info("Tried %s", candidate)
-            if candidate.comparison and candidate.comparison.passes_outright:
-                return candidate
-            if candidate.comparison and candidate.comparison.passes:
-                doubtful.append(candidate)
-        return next(iter(doubtful), None)
-
-    def _convert(self, scheme: Scheme) -> Candidate:
+    def candidate(self, scheme: Scheme) -> Candidate:
         description = stamp("model") | {
             "input": "float32 [1, S, S, 3], RGB, 0 to 255: the photo's centre square, shrunk",
             "angle_convention": angles.CONVENTION,
@@ -140,19 +94,3 @@ class _CheckedConverter:
         # A weak model gets a high temperature, under which any two files would agree. So they are compared without it.
         answers = angles.from_logits(angles.log_of(answers) * max(self.temperature, 1))
         return Candidate(scheme, content, phone, compare(self.expected, answers, self.tilts))
-
-
-def _refusal(name: str, tried: list[Candidate]) -> str:
-    if any(candidate.fault for candidate in tried):
-        return f"Not written: {name} ({'. '.join(map(str, tried))})."
-    return f"Not written, for being worse than the Keras model: {name}."
-
-
-def _report_entry(candidate: Candidate) -> dict[str, Any]:
-    comparison = asdict(candidate.comparison) if candidate.comparison else {}
-    phone = candidate.phone.record()
-    return {"scheme": candidate.scheme, "bytes": len(candidate.content)} | comparison | {"phone": phone}
-
-
-def _digest(weights: TiltWeights) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for _, array in sorted(weights.arrays.items()))).hexdigest()

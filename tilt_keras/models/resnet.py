@@ -37,13 +37,13 @@ def resnet50(x: Tensor, architecture: Architecture) -> dict[int, Tensor]:
     stride, maps = 4, {}
     for stage in STAGES:
         for number in range(stage.blocks):
-            x = _bottleneck(x, f"{stage.name}_{number}", stage.width, 1 if number else stage.stride, conv)
+            x = bottleneck(x, f"{stage.name}_{number}", stage.width, 1 if number else stage.stride, conv)
         stride *= stage.stride
         maps[stride] = x
     return maps
 
 
-def _bottleneck(inputs: Tensor, name: str, width: int, stride: int, conv: "partial[ConvNorm]") -> Tensor:
+def bottleneck(inputs: Tensor, name: str, width: int, stride: int, conv: "partial[ConvNorm]") -> Tensor:
     x = conv(width, activation="relu", name=f"{name}_conv1")(inputs)
     x = conv(width, 3, stride, "relu", name=f"{name}_conv2")(x)
     x = conv(EXPANSION * width, name=f"{name}_conv3")(x)

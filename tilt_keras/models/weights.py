@@ -45,8 +45,7 @@ class TiltWeights:
             "int8_trained": self.int8_trained,
             "trained_from": self.trained_from,
         }
-        limit = np.finfo(dtype).max
-        save_arrays(file, {name: a.clip(-limit, limit).astype(dtype) for name, a in self.arrays.items()}, record)
+        save_arrays(file, in_precision(self.arrays, dtype), record)
 
     def with_alpha_0(self) -> "TiltWeights":
         """The same network with every attention module switched off."""
@@ -63,6 +62,11 @@ class TiltWeights:
 
 def named_arrays(model: keras.Model) -> dict[str, np.ndarray]:
     return {weight.path: weight.numpy() for weight in model.weights}
+
+
+def in_precision(arrays: Mapping[str, np.ndarray], dtype: type[np.floating]) -> dict[str, np.ndarray]:
+    limit = np.finfo(dtype).max
+    return {name: array.clip(-limit, limit).astype(dtype) for name, array in arrays.items()}
 
 
 def assign_arrays(

@@ -6,7 +6,13 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 # A panel's title, and what the names of its metrics contain.
-PANELS = {"Loss": "loss", "Share of validation samples": "within", "Error, degrees": "_deg", "Attention α": "alpha"}
+PANELS = {
+    "Loss": "loss",
+    "Share of validation samples": "within",
+    "Error, degrees": "_deg",
+    "Attention α": "alpha",
+    "Average precision": "AP",
+}
 
 
 def plot_curves(rows: list[dict[str, float]], file: Path) -> None:

@@ -1,5 +1,6 @@
 """The default preset's optimiser: Muon (Jordan et al., 2024) for 1 × 1 convolutions, Adam for everything else."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import keras
@@ -33,9 +34,12 @@ class Muon(keras.optimizers.Optimizer):
     directions move equally. The learning rate is the step's length relative to a kernel with unit columns.
     """
 
-    def __init__(self, learning_rate: float, kernel_decay: float, **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: float, kernel_decay: float, adam_shares: Mapping[str, float] = ADAM_SHARES, **kwargs: Any
+    ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.kernel_decay = kernel_decay
+        self.adam_shares = dict(adam_shares)
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
@@ -63,14 +67,14 @@ class Muon(keras.optimizers.Optimizer):
             steps = ops.cast(self.iterations + 1, "float32")
             unbias = ops.sqrt(1 - SQUARES_MOMENTUM**steps) / (1 - MOMENTUM**steps)
             direction = momentum * ops.rsqrt(mean_square + 1e-16)
-            share = unbias * next(share for part, share in ADAM_SHARES.items() if part in path)
+            share = unbias * next(share for part, share in self.adam_shares.items() if part in path)
         step = direction * (learning_rate * share)
         if path.endswith("kernel"):
             step = step + variable * (learning_rate * self.kernel_decay)
         self.assign_sub(variable, step)
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"kernel_decay": self.kernel_decay}
+        return super().get_config() | {"kernel_decay": self.kernel_decay, "adam_shares": dict(self.adam_shares)}
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:

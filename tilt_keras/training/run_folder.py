@@ -11,6 +11,7 @@ from typing import Any
 
 import filelock
 import keras
+from absl import logging
 
 from tilt_keras.atomic import replacing
 from tilt_keras.errors import TiltError
@@ -34,7 +35,10 @@ class Progress:
 
 @dataclass(frozen=True)
 class RunFolder:
+    """`kind` is the format of its files."""
+
     path: Path
+    kind: str = "run"
 
     @property
     def weights_file(self) -> Path:
@@ -98,11 +102,12 @@ class RunFolder:
 
     def save_checkpoint(self, model: keras.Model, optimizer: keras.Optimizer, progress: Progress) -> None:
         slots = {f"optimizer/{index}": variable.numpy() for index, variable in enumerate(optimizer.variables)}
-        save_arrays(self._checkpoint, named_arrays(model) | slots, stamp("run") | {"progress": asdict(progress)})
+        record = stamp(self.kind) | {"progress": asdict(progress)}
+        save_arrays(self._checkpoint, named_arrays(model) | slots, record)
 
     def restore_checkpoint(self, model: keras.Model, optimizer: keras.Optimizer) -> Progress:
         arrays, record = load_arrays(self._checkpoint)
-        check_stamp(record, "run", self._checkpoint)
+        check_stamp(record, self.kind, self._checkpoint)
         assign_arrays(model, arrays, str(self._checkpoint))
         optimizer.set_weights([arrays[f"optimizer/{index}"] for index in range(len(optimizer.variables))])
         return Progress(**record["progress"])
@@ -128,15 +133,28 @@ class RunFolder:
             record = dict(json.loads((self.path / name).read_bytes()))
         except (ValueError, TypeError) as error:
             raise TiltError(f"{self.path / name} is damaged: {error}") from error
-        check_stamp(record, "run", self.path / name)
+        check_stamp(record, self.kind, self.path / name)
         return record
 
     def _write_json(self, name: str, record: Mapping[str, Any]) -> None:
         with replacing(self.path / name) as partial:
-            partial.write_text(json.dumps(stamp("run") | dict(record), indent=2) + "\n")
+            partial.write_text(json.dumps(stamp(self.kind) | dict(record), indent=2) + "\n")
 
 
-def runs_in(parent: Path) -> list[RunFolder]:
+def runs_in(parent: Path, kind: str = "run") -> list[RunFolder]:
     """The runs directly under a folder, the most recently trained last."""
-    runs = [RunFolder(file.parent) for file in parent.glob("*/settings.json")]
+    runs = [RunFolder(file.parent, kind) for file in parent.glob("*/settings.json")]
     return sorted(runs, key=lambda run: max(file.stat().st_mtime for file in run.path.glob("[!.]*")))
+
+
+def trained_run(path: Path | None, parent: Path, kind: str) -> RunFolder:
+    """A run that has weights: the one at `path`, or for None the last under `parent`."""
+    runs = [RunFolder(path, kind)] if path else [run for run in runs_in(parent, kind) if run.weights_file.exists()]
+    if not runs:
+        raise TiltError(f"There is no trained run under {parent}/. Train one first, or name its folder with --run.")
+    run = runs[-1]
+    run.read_settings()  # names the trouble if this is no run, or one of another kind
+    if not run.weights_file.exists():
+        raise TiltError(f"{run.path} has no weights yet. They appear with its first validation.")
+    logging.info("Using the best weights of %s%s.", run.path, "" if run.finished else ", which is unfinished")
+    return run

@@ -1,7 +1,7 @@
 """What a tilt run was asked to do. It is stored with the run, so later releases resume and export it as it was."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 from tilt_keras.training.loop import Budget
@@ -26,10 +26,6 @@ class Request:
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Request":
         return cls(**{**record, "budget": Budget(**record["budget"])})
-
-    def differences(self, other: "Request") -> list[str]:
-        names = (field.name for field in fields(self))
-        return [name.replace("_", " ") for name in names if getattr(self, name) != getattr(other, name)]
 
 
 @dataclass(frozen=True)

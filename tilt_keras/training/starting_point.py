@@ -57,11 +57,15 @@ class StartingPoint:
             arrays = imagenet.narrow_head(self.arrays, units) if units else self.arrays
             assign_arrays(network, arrays, "the --init file", optional=NEW_TO_IMAGENET)
         if architecture.folded_norm:
-            # The norms stay frozen from here on, so they first learn these pictures' statistics in a live twin.
             twin = build_tilt_network(replace(architecture, folded_norm=False, bounded=False))
-            assign_arrays(twin, named_arrays(network), "the network")
-            live_pass = tf.function(lambda pixels: twin(pixels, training=True), autograph=False)
-            for number in range(STATISTICS_BATCHES):
-                live_pass(samples(number).astype(np.float32))
-            balance(twin, map(samples, range(BALANCING_BATCHES)))
-            assign_arrays(network, named_arrays(twin), "its twin")
+            settle_norms(network, twin, samples)
+
+
+def settle_norms(network: keras.Model, twin: keras.Model, samples: Callable[[int], np.ndarray]) -> None:
+    """Before a MobileNet's norms freeze, they learn these pictures' statistics in its live and unbounded twin."""
+    assign_arrays(twin, named_arrays(network), "the network")
+    live_pass = tf.function(lambda pixels: twin(pixels, training=True), autograph=False)
+    for number in range(STATISTICS_BATCHES):
+        live_pass(samples(number).astype(np.float32))
+    balance(twin, map(samples, range(BALANCING_BATCHES)))
+    assign_arrays(network, named_arrays(twin), "its twin")

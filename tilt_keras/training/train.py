@@ -1,6 +1,5 @@
 """`tilt-keras train` as a function."""
 
-import itertools
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,7 +14,8 @@ from tilt_keras.training.cluster import Cluster
 from tilt_keras.training.devices import building_for, training_cluster
 from tilt_keras.training.loop import run_loop
 from tilt_keras.training.presets import PRESETS
-from tilt_keras.training.run_folder import RUNS, RunFolder, runs_in
+from tilt_keras.training.resuming import check_same_request, run_for
+from tilt_keras.training.run_folder import RUNS, RunFolder
 from tilt_keras.training.settings import Request, Settings
 from tilt_keras.training.starting_point import StartingPoint
 from tilt_keras.training.tilt_task import TiltTask
@@ -72,25 +72,13 @@ def _check_same_photos(photos: PhotoSet, cluster: Cluster) -> None:
 
 
 def _find_run(request: Request) -> RunFolder:
-    for run in reversed(runs_in(RUNS)):
-        try:
-            stored = run.read_settings().get("request")
-            if stored and not run.finished and Request.from_record(stored) == request:
-                return run
-        except TiltError as error:
-            logging.warning("Passing over a run: %s", error)
-    names = (RUNS / f"{request.preset}-{number}" for number in itertools.count(1))
-    return RunFolder(next(path for path in names if not path.exists()))
+    return run_for(RUNS, "run", request.preset, lambda stored: Request.from_record(stored) == request)
 
 
 def stored_settings(run: RunFolder, request: Request) -> Settings:
     """The settings of a run that began with this request. One that began with another is refused."""
     settings = Settings.from_record(run.read_settings())
-    if differences := settings.request.differences(request):
-        raise TiltError(
-            f"{run.path} is a run with another {' and '.join(differences)} (see its settings.json). "
-            "Resume it with the command that began it, or name another folder."
-        )
+    check_same_request(run, settings.request, request)
     return settings
 
 

@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from absl import logging
-
 from tilt_keras.data import public_sets
 from tilt_keras.data.photo_set import PhotoSet, load_photo_set
 from tilt_keras.errors import TiltError
 from tilt_keras.models.weights import TiltWeights
-from tilt_keras.training.run_folder import RUNS, RunFolder, runs_in
+from tilt_keras.training.run_folder import RUNS, RunFolder, trained_run
 from tilt_keras.training.settings import Settings
 
 
@@ -22,15 +20,8 @@ class TrainedRun:
     @classmethod
     def open(cls, path: Path | None) -> "TrainedRun":
         """The run in a folder, or for None the one under runs/ that was trained last."""
-        candidates = [RunFolder(path)] if path else [run for run in runs_in(RUNS) if run.weights_file.exists()]
-        if not candidates:
-            raise TiltError(f"There is no trained run under {RUNS}/. Train one first, or name its folder with --run.")
-        folder = candidates[-1]
-        settings = Settings.from_record(folder.read_settings())
-        if not folder.weights_file.exists():
-            raise TiltError(f"{folder.path} has no weights yet. They appear with its first validation.")
-        logging.info("Using the best weights of %s%s.", folder.path, "" if folder.finished else ", which is unfinished")
-        return cls(folder, settings, TiltWeights.load(folder.weights_file))
+        folder = trained_run(path, RUNS, "run")
+        return cls(folder, Settings.from_record(folder.read_settings()), TiltWeights.load(folder.weights_file))
 
     def photos(self, moved_to: Path | str | None = None) -> PhotoSet:
         request = self.settings.request
