@@ -35,7 +35,8 @@ def open_splits(source: str, validation: str | None = None) -> Splits:
         logging.warning("%s validates on its training images.", source)
         return _hold_out(source, train)
     if not kept:
-        raise TiltError(f"Every training image of {source} is in {validation} too, which leaves none to train on.")
+        logging.warning("The validation images are the training images, so the scores say nothing about new ones.")
+        kept = list(train.images)
     if shared := len(train.images) - len(kept):
         logging.warning("Training images that are validation images too, and are not trained on: %d.", shared)
     scored = with_classes(scored, train.class_names)

@@ -1,0 +1,130 @@
+"""From built-in scenes to boxes, through the commands, on a small network."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.detection import small_detector
+from tilt_keras.cli.main import main as tilt_keras
+from tilt_keras.detection import Detector
+from tilt_keras.detection import export as exporting
+from tilt_keras.detection.cli.main import main
+from tilt_keras.detection.labels.opening import open_split
+from tilt_keras.detection.network.weights import DetectorWeights
+from tilt_keras.detection.scoring import detect_all
+from tilt_keras.detection.training import train as training
+from tilt_keras.detection.training.scenes import scenes_folder
+from tilt_keras.detection.training.starting_point import for_classes
+from tilt_keras.training import loop
+from tilt_keras.training.run_folder import RunFolder
+
+TRAIN = ("train", "--init", "none", "--steps", "240")
+RUN, EXPORT = Path("runs/detector/compact-1"), Path("exports/compact-1")
+
+
+def exit_status(*arguments, program=main):
+    with pytest.raises(SystemExit) as stop:
+        program(list(map(str, arguments)))
+    return stop.value.code
+
+
+@pytest.fixture(scope="module", autouse=True)
+def trained(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        small_detector.shrink(patch)
+        patch.chdir(tmp_path_factory.mktemp("detector"))
+        patch.setattr(loop, "STEPS_BETWEEN_VALIDATIONS", 1000)
+        assert exit_status(*TRAIN) == 0
+        assert exit_status("export", "--images", "16") == 0
+        yield
+
+
+@pytest.fixture
+def stopped_at_once(monkeypatch):
+    """Runs end as if by Ctrl-C before their first step."""
+
+    def save_and_stop(task, run, budget, cluster):
+        (run.path / "checkpoint.npz").touch()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(training, "DetectionTask", lambda *_: None)
+    monkeypatch.setattr(training, "run_loop", save_and_stop)
+
+
+def test_the_exported_file_has_learned_the_scenes_and_scores_as_keras_does(capsys):
+    scores = []
+    for model in (("--run", RUN), (scenes_folder(), "--model", EXPORT / "detector.tflite")):
+        assert exit_status("eval", *model, "--json") == 0
+        scores.append(json.loads(capsys.readouterr().out))
+    in_keras, in_file = scores
+    assert in_keras["AP50"] > 0.2 and in_keras["images"] == 40
+    assert in_file["AP"] == pytest.approx(in_keras["AP"], abs=0.04)
+    assert list(in_file["classes"]) == ["urchin", "starfish", "shell"]
+
+
+def test_the_file_is_fit_for_phones_and_holds_no_path():
+    entry = json.loads((EXPORT / "export.json").read_text())["files"]["detector.tflite"]
+    assert entry["phone"]["built_in_ops_only"] and entry["phone"]["static_shapes"]
+    assert str(Path.cwd().parent).encode() not in (EXPORT / "detector.tflite").read_bytes()
+
+
+def test_the_gate_refuses_a_file_whose_boxes_are_off():
+    labelled = open_split(str(scenes_folder()))
+    found = detect_all(Detector(EXPORT / "detector.tflite").detect, labelled)
+    assert exporting.compare(labelled, found, found).passes_outright
+    assert not exporting.compare(labelled, found, [replace(one, boxes=one.boxes + 6) for one in found]).passes
+
+
+def test_a_class_that_keeps_its_name_keeps_its_outputs():
+    weights = DetectorWeights.load(RUN / "weights.npz")
+    old, fresh = weights.arrays, {"class_logits/kernel": np.zeros((32, 3)), "class_logits/bias": np.zeros(3)}
+    new = for_classes(weights, ["crab", "Starfish"], fresh)
+    np.testing.assert_array_equal(new["class_logits/kernel"], old["class_logits/kernel"][:, [0, 1, 3]] * [0, 1, 1])
+    np.testing.assert_array_equal(new["box_deltas/kernel"][:, 4:], old["box_deltas/kernel"][:, 4:8])
+    replace(weights, arrays=new, class_names=("crab", "Starfish")).network()
+
+
+def test_the_same_command_finds_its_unfinished_run_unless_the_classes_changed(stopped_at_once, tmp_path, capsys):
+    data = shutil.copytree(scenes_folder(), tmp_path / "data")
+    for _ in range(2):
+        assert exit_status("train", "--data", data, "--init", RUN, "--epochs", 2) == 130
+    assert sorted(path.name for path in RUN.parent.iterdir()) == ["compact-1", "compact-2"]
+    settings = RunFolder(RUN.with_name("compact-2"), training.KIND).read_settings()
+    assert settings["budget"]["steps"] == 2 * 240 // 4 and settings["start"]["samples"] == 240 * 4
+    for labels in data.glob("*.json"):
+        labels.write_text(labels.read_text().replace("shell", "clam"))
+    assert exit_status("train", "--data", data, "--init", RUN, "--epochs", 2) == 1
+    assert "other classes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ((*TRAIN, "--run", RUN), 1, "never overwritten"),
+        (("train", "--init", RUN, "--variant", "baseline"), 2, "cannot change a network"),
+        (("train", "--init", RUN, "--preset", "paper"), 1, "network of --preset compact"),
+        (("train", "--init", "nowhere"), 1, "neither a run"),
+        (("export", "--run", RUN, "-o", RUN), 1, "would replace its weights"),
+        (("export", "--run", EXPORT), 1, "not a run folder"),
+        (("eval",), 2, "Name the labelled data"),
+    ],
+)
+def test_a_wrong_call_is_explained(stopped_at_once, capsys, arguments, status, message):
+    assert exit_status(*arguments) == status
+    assert message in capsys.readouterr().err
+
+
+def test_export_keeps_another_models_files(tmp_path, capsys):
+    (tmp_path / "detector.tflite").write_bytes(b"mine")
+    assert exit_status("export", "--run", RUN, "-o", tmp_path) == 1
+    assert "holds another model" in capsys.readouterr().err and (tmp_path / "detector.tflite").read_bytes() == b"mine"
+
+
+def test_the_tilt_commands_do_not_take_a_detectors_run_for_theirs(capsys):
+    assert exit_status("export", program=tilt_keras) == exit_status("export", "--run", RUN, program=tilt_keras) == 1
+    errors = capsys.readouterr().err
+    assert "no trained run" in errors and "not a tilt-keras run" in errors

@@ -1,0 +1,1 @@
+"""The `roiattn` command, one file per subcommand."""

@@ -1,0 +1,103 @@
+"""The whole detector, as in the paper's Figure 1."""
+
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+from keras import ops
+
+from tilt_keras.detection.network import boxes
+from tilt_keras.detection.network.architecture import Architecture, Branch
+from tilt_keras.detection.network.heads import build_classifier, build_regressor
+from tilt_keras.detection.network.proposals import Anchored, build_rpn, propose, score_anchors
+from tilt_keras.detection.network.pyramid import build_backbone, build_pyramid
+from tilt_keras.detection.network.roi_align import BINS, levels_of, roi_align
+from tilt_keras.detection.network.roi_attention import PositionalEncoding, RoIAttention
+from tilt_keras.models.int8 import Tensor
+
+REGRESSION_SCALE = 1.3
+DEVIATIONS = (0.1, 0.1, 0.2, 0.2)
+MIN_SCORE, NMS_IOU, MOST_DETECTIONS = 0.05, 0.5, 100
+
+
+class RoIAttn(keras.Model):
+    """Takes RGB pixels of 0 to 255 in any fixed shape whose sides are multiples of 32."""
+
+    def __init__(self, architecture: Architecture, classes: int) -> None:
+        super().__init__(name="roiattn", autocast=False)
+        self.architecture, self.classes = architecture, classes
+        self.backbone = build_backbone(architecture)
+        self.pyramid = build_pyramid(self.backbone, architecture)
+        self.rpn = build_rpn(architecture)
+        self.classifier = build_classifier(architecture, classes)
+        if architecture.double_head:
+            self.regressor = build_regressor(architecture, classes)
+        if architecture.positions:
+            self.positions = PositionalEncoding(name="positions")
+            self.positions.build((None, None, None, architecture.width))
+        depth = architecture.depth if architecture.attended else 0
+        self.attention = [RoIAttention(architecture.memory_slots, name=f"attention{n}") for n in range(depth)]
+        for block in self.attention:
+            block.build((None, None, BINS * BINS * architecture.width))
+        self.built = True
+
+    def call(self, pixels: Tensor) -> dict[str, Tensor]:
+        """Each image's 100 best `boxes`, with their `scores` and `classes`. Padding has a score of 0."""
+        batch, height, width, _ = pixels.shape
+        maps, _, regions, is_real = self.first_stage(pixels)
+        count = regions.shape[1]
+        logits, deltas = self.second_stage(maps, regions, is_real, count)
+        scores = ops.softmax(logits)[:, :, :-1] * ops.cast(is_real, "float32")[:, :, None]
+        found = boxes.clipped(boxes.decode(deltas, regions[:, :, None], DEVIATIONS), width, height)
+        found, scores = ops.reshape(found, (batch, -1, 4)), ops.reshape(scores, (batch, -1))
+        classes = np.tile(np.arange(self.classes, dtype=np.int32), count)
+        kept, is_kept = boxes.suppress(found, scores, classes, MOST_DETECTIONS, NMS_IOU, MIN_SCORE)
+        return {
+            "boxes": boxes.pick(found, kept),
+            "scores": boxes.pick(scores, kept) * ops.cast(is_kept, "float32"),
+            "classes": ops.take(classes, kept),
+        }
+
+    def first_stage(
+        self, pixels: Tensor, training: bool = False
+    ) -> tuple[dict[int, Tensor], list[Anchored], Tensor, Tensor]:
+        """The pyramid's maps by stride, the RPN's outputs, its proposals, and which of those are real."""
+        _, height, width, _ = pixels.shape
+        maps = dict(zip(self.architecture.strides, self.pyramid(pixels, training=training), strict=True))
+        levels = score_anchors(self.rpn, maps, self.architecture, training)
+        return maps, levels, *propose(levels, width, height, self.architecture)
+
+    def second_stage(
+        self, maps: Mapping[int, Tensor], regions: Tensor, is_real: Tensor, regressed: Tensor, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """Logits, [batch, regions, classes + 1], and the first regions' deltas, [batch, regressed, classes, 4].
+
+        Only regions that hold an object teach the regression branch, so training spares it the rest.
+        """
+        batch, count, _ = regions.shape
+        levels = levels_of(regions, len(maps))
+        x = self._features("classification", maps, regions, levels, is_real, training)
+        outputs = self.classifier(ops.reshape(x, (batch * count, -1)), training=training)
+        logits = ops.reshape(outputs["logits"], (batch, count, -1))
+        if not self.architecture.double_head:
+            return logits, ops.reshape(outputs["deltas"], (batch, count, self.classes, 4))[:, :regressed]
+        if self.architecture.positions:
+            maps = {stride: self.positions(x, training=training) for stride, x in maps.items()}
+        x = self._features("regression", maps, boxes.scaled(regions, REGRESSION_SCALE), levels, is_real, training)
+        x = ops.reshape(x[:, :regressed], (-1, BINS, BINS, self.architecture.width))
+        return logits, ops.reshape(self.regressor(x, training=training), (batch, -1, self.classes, 4))
+
+    def _features(
+        self,
+        branch: Branch,
+        maps: Mapping[int, Tensor],
+        regions: Tensor,
+        levels: Tensor,
+        is_real: Tensor,
+        training: bool,
+    ) -> Tensor:
+        x = roi_align(maps, regions, levels, self.architecture.samples_per_bin, training)
+        if branch in self.architecture.attended:
+            for block in self.attention:
+                x = block(x, is_real)
+        return x

@@ -1,0 +1,74 @@
+"""The weights that `roiattn train --init` names: ImageNet, the shipped detector, a run, a file, or nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tilt_keras.detection.inference.detector import shipped_file
+from tilt_keras.detection.network.heads import BOX_DELTAS, CLASS_LOGITS
+from tilt_keras.detection.network.pyramid import build_backbone
+from tilt_keras.detection.network.roiattn import RoIAttn
+from tilt_keras.detection.network.weights import DetectorWeights
+from tilt_keras.models.architecture import Backbone
+from tilt_keras.models.int8 import observe_ranges
+from tilt_keras.models.weights import assign_arrays, named_arrays
+from tilt_keras.training import starting_point as tilt
+from tilt_keras.training.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    """Either a `detector` to fine-tune, or a backbone's `arrays`, which are empty for a random start."""
+
+    description: Any
+    detector: DetectorWeights | None = None
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @classmethod
+    def named(cls, init: str, backbone: Backbone) -> "StartingPoint":
+        path = shipped_file("weights.npz") if init == "shipped" else Path(init)
+        if init in ("imagenet", "none") or path.suffix.lower() == ".safetensors" or not path.exists():
+            start = tilt.StartingPoint.named(init, backbone)
+            return cls(start.description, arrays=start.arrays)
+        weights = DetectorWeights.load(RunFolder(path).weights_file if path.is_dir() else path)
+        return cls(weights.trained_from, detector=weights)
+
+    def apply(self, network: RoIAttn, class_names: Sequence[str], samples: Callable[[int], np.ndarray]) -> None:
+        """Sets the network's weights. `samples(n)` is the nth of some batches of training pictures."""
+        if self.detector:
+            assign_arrays(network, for_classes(self.detector, class_names, named_arrays(network)), "the --init weights")
+            return
+        if self.arrays:
+            assign_arrays(network.backbone, self.arrays, "the --init file", optional=("/bounds",))
+        if network.architecture.backbone == "mobilenet_v3_large":
+            tilt.settle_norms(network.backbone, build_backbone(network.architecture, live=True), samples)
+        # The backbones' maps differ in size by a factor of tens. The pyramid and the heads expect about 1.
+        laterals = {f"lateral{stride}/output": f"lateral{stride}" for stride in network.architecture.strides}
+        for name, values in observe_ranges(network.pyramid, [samples(0)]):
+            if name in laterals:
+                layer, places = network.pyramid.get_layer(laterals[name]), values.astype(np.float64)
+                layer.mean.assign(places.mean(axis=(0, 1, 2)))
+                layer.variance.assign(np.full(places.shape[-1], places.var(axis=(0, 1, 2)).mean()))
+
+
+def for_classes(
+    trained: DetectorWeights, class_names: Sequence[str], fresh: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """The trained arrays with outputs for other classes. A class keeps what it learned if it keeps its name.
+
+    A new class starts from the `fresh` logits, and from the mean of the trained box regressors.
+    """
+    known = {name.casefold(): index for index, name in enumerate(trained.class_names)}
+    sources = [known.get(name.casefold()) for name in class_names]
+    arrays = dict(trained.arrays)
+    for kind in ("kernel", "bias"):
+        old, new = arrays[f"{CLASS_LOGITS}/{kind}"], fresh[f"{CLASS_LOGITS}/{kind}"]
+        columns = [new[..., index] if source is None else old[..., source] for index, source in enumerate(sources)]
+        arrays[f"{CLASS_LOGITS}/{kind}"] = np.stack([*columns, old[..., -1]], axis=-1)
+        deltas = np.split(arrays[f"{BOX_DELTAS}/{kind}"], len(trained.class_names), axis=-1)
+        columns = [np.mean(deltas, axis=0) if source is None else deltas[source] for source in sources]
+        arrays[f"{BOX_DELTAS}/{kind}"] = np.concatenate(columns, axis=-1)
+    return arrays

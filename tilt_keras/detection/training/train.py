@@ -1,0 +1,125 @@
+"""`roiattn train` as a function."""
+
+from contextlib import ExitStack
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+from absl import logging
+
+from tilt_keras.detection.canvas import Canvas
+from tilt_keras.detection.labels.labelled import Splits
+from tilt_keras.detection.labels.opening import open_splits
+from tilt_keras.detection.network.architecture import Architecture
+from tilt_keras.detection.training.presets import PRESETS, Preset
+from tilt_keras.detection.training.scenes import scenes_folder
+from tilt_keras.detection.training.settings import Request, Settings
+from tilt_keras.detection.training.starting_point import StartingPoint
+from tilt_keras.detection.training.task import DetectionTask
+from tilt_keras.errors import TiltError, UsageError
+from tilt_keras.training.cluster import Cluster
+from tilt_keras.training.devices import building_for, training_cluster
+from tilt_keras.training.loop import Budget, run_loop
+from tilt_keras.training.resuming import check_same_request, run_for
+from tilt_keras.training.run_folder import RUNS, RunFolder
+
+KIND = "detector run"
+DETECTOR_RUNS = RUNS / "detector"
+DEFAULT_MINUTES, BUILT_IN_MINUTES = 45.0, 2.0
+FINE_TUNING_RATE = 0.5
+
+
+def train(request: Request, folder: Path | None = None, cluster: Cluster | None = None) -> RunFolder:
+    """Starts a run, or resumes the unfinished one with this request, by default under runs/detector/.
+
+    With several workers, the chief's request counts, and the others only say where their copy of the data is.
+    """
+    cluster = cluster or training_cluster()
+    data = cluster.together(lambda: data_of(request))
+    with ExitStack() as claims:
+        opened = cluster.from_chief(lambda: _open_run(request, folder, data, cluster, claims))
+        run, settings = RunFolder(Path(opened["path"]), KIND), Settings.from_record(opened["settings"])
+        cluster.together(lambda: _check_same_data(data, settings, opened["held_out"]))
+        counts = len(data.train.images), len(data.validation.images), len(settings.class_names)
+        logging.info("%d training and %d validation images, with %d classes.", *counts)
+        logging.info("Training the %s preset on %s, in %s.", settings.request.preset, cluster.description, run.path)
+        keras.utils.set_random_seed(settings.request.seed)
+        recipe = replace(settings.recipe, batch_size=cluster.shareable(settings.recipe.batch_size))
+        with building_for(cluster):
+            task = DetectionTask(replace(settings, recipe=recipe), data)
+        run_loop(task, run, settings.budget, cluster)
+    return run
+
+
+def data_of(request: Request) -> Splits:
+    return open_splits(request.data or str(scenes_folder()), request.validation)
+
+
+def _open_run(
+    request: Request, folder: Path | None, data: Splits, cluster: Cluster, claims: ExitStack
+) -> dict[str, Any]:
+    def is_same(stored: dict[str, Any]) -> bool:
+        return Request(**stored) == request
+
+    run = RunFolder(folder, KIND) if folder else run_for(DETECTOR_RUNS, KIND, request.preset, is_same)
+    claims.enter_context(run.claimed())
+    if run.has_checkpoint:
+        check_same_request(run, Settings.from_record(run.read_settings()).request, request)
+    else:
+        run.write_settings(asdict(_new_settings(request, data, cluster)))
+        run.write_held_out(_held_out(data))
+    return {"path": str(run.path), "settings": run.read_settings(), "held_out": run.read_held_out()}
+
+
+def _held_out(data: Splits) -> list[str]:
+    return sorted(image.file.name for image in data.validation.images)
+
+
+def _check_same_data(data: Splits, settings: Settings, held_out: list[str]) -> None:
+    if data.train.class_names != settings.class_names or not set(_held_out(data)) <= set(held_out):
+        raise TiltError(
+            "The data has other classes or validation images than the run began with. Name a new folder with --run; "
+            "to go on from the run's weights, add it as --init."
+        )
+
+
+def _new_settings(request: Request, data: Splits, cluster: Cluster) -> Settings:
+    if not any((~image.crowd & ~image.difficult).any() for image in data.train.images):
+        raise TiltError("The training images have no labelled objects.")
+    recipe = PRESETS[request.preset]
+    start = StartingPoint.named(request.init, recipe.architecture.backbone)
+    if start.detector:
+        trained = start.detector
+        if (preset := trained.trained_from["preset"]) != request.preset:
+            raise TiltError(f"--init {request.init} has the network of --preset {preset}, not {request.preset}.")
+        if _architecture(trained.architecture, request) != trained.architecture:
+            raise UsageError("--variant, --memory-slots and --depth cannot change a network that --init has trained.")
+        rate = recipe.learning_rate * FINE_TUNING_RATE
+        recipe = replace(
+            recipe.at_size(trained.canvas.long_side), architecture=trained.architecture, learning_rate=rate
+        )
+    elif not start.arrays:
+        recipe = replace(recipe, frozen=None)
+    recipe = replace(
+        recipe.at_size(request.size or recipe.long_side),
+        architecture=_architecture(recipe.architecture, request),
+        batch_size=cluster.shareable(request.batch_size or recipe.batch_size),
+        learning_rate=request.learning_rate or recipe.learning_rate,
+    )
+    canvas = Canvas.for_images([image.size for image in data.train.images], recipe.long_side, recipe.short_side)
+    budget = _budget(request, recipe, len(data.train.images))
+    return Settings(request, recipe, budget, data.train.class_names, canvas, start.description)
+
+
+def _architecture(base: Architecture, request: Request) -> Architecture:
+    base = base.as_variant(request.variant) if request.variant else base
+    return replace(base, memory_slots=request.memory_slots or base.memory_slots, depth=request.depth or base.depth)
+
+
+def _budget(request: Request, recipe: Preset, images: int) -> Budget:
+    if request.minutes or request.steps:
+        return Budget(request.minutes, request.steps)
+    if epochs := request.epochs or recipe.epochs:
+        return Budget(steps=-(-epochs * images // recipe.batch_size))
+    return Budget(minutes=DEFAULT_MINUTES if request.data else BUILT_IN_MINUTES)
