@@ -10,7 +10,7 @@ READY := $(VENV)/ready-$(EXTRAS)
 flag = $(if $(value $(2)),$(1)='$(subst ','\'',$(value $(2)))')
 unexport DATA RUN INIT
 
-.PHONY: setup demo test lint train tflite paper benchmark speed lock
+.PHONY: setup demo test lint train tflite paper detector benchmark speed lock
 
 setup: $(READY)
 
@@ -40,6 +40,10 @@ tflite: $(READY)
 paper: $(READY)
 	$(BIN)/tilt-keras paper $(call flag,--data,DATA) $(call flag,--samples,SAMPLES) $(call flag,--size,PIXELS) \
 		$(call flag,--interval,INTERVAL) $(call flag,--run,RUN) $(ARGS)
+
+detector: $(READY)
+	$(BIN)/roiattn train $(call flag,--data,DATA) $(call flag,--preset,PRESET) $(call flag,--minutes,MINUTES) \
+		$(call flag,--steps,STEPS) $(call flag,--init,INIT) $(call flag,--size,PIXELS) $(call flag,--run,RUN) $(ARGS)
 
 benchmark: $(READY)
 	$(BIN)/python -m benchmarks.phone $(ARGS)

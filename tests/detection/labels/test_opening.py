@@ -67,8 +67,12 @@ def test_a_copy_of_a_validation_image_is_not_trained_on(two_splits, caplog):
     shutil.copy(two_splits / "val/b0.jpg", two_splits / "train/a1.jpg")
     assert file_names(open_splits(str(two_splits)).train) == ["a0.jpg", "a2.jpg"]
     assert "are not trained on: 1" in caplog.text
-    with pytest.raises(TiltError, match="leaves none to train on"):
-        open_splits(str(two_splits / "val.json"), str(two_splits))
+
+
+def test_naming_the_training_images_for_validation_is_allowed_with_a_warning(two_splits, caplog):
+    splits = open_splits(str(two_splits / "val.json"), str(two_splits))
+    assert file_names(splits.train) == file_names(splits.validation)
+    assert "say nothing about new ones" in caplog.text
 
 
 @pytest.mark.parametrize("settings", ["train: images", "train: images\nval: images"])

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    need_modules("pycocotools")
+    need_modules("pycocotools", "yaml")
     from tilt_keras.detection.scoring import coco_scores, detect_all, voc_scores
 
     labelled = _labelled(arguments.data or arguments.named_data, arguments.split, arguments.folder)

@@ -31,7 +31,8 @@ def build_backbone(architecture: Architecture, live: bool = False) -> keras.Mode
 
 def build_pyramid(backbone: keras.Model, architecture: Architecture) -> keras.Model:
     """Pixels, with sides that are multiples of 32, to maps of equal width, the finest first."""
-    merged, outputs = None, []
+    merged = None
+    outputs: list[keras.KerasTensor] = []
     for stride, x in reversed(list(zip(architecture.strides, backbone.outputs, strict=True))):
         x = ConvNorm(architecture.width, folded=True, name=f"lateral{stride}")(x)
         if merged is not None:

@@ -24,6 +24,8 @@ from tilt_keras.training.run_folder import Progress
 # Scoring an image takes about as long as training on one, so a short run scores fewer.
 VALIDATION_IMAGES, SHORT_RUN_VALIDATION_IMAGES = 160, 48
 SHORT_RUN_MINUTES, SHORT_RUN_STEPS = 20, 2000
+# AP on so few images is noisy, and the end of the schedule is usually best. Earlier weights must win clearly.
+LATER_WEIGHTS_LEAD = 0.1
 SET_UP_BATCH = 4
 
 
@@ -41,6 +43,7 @@ class DetectionTask:
         is_short = budget.steps < SHORT_RUN_STEPS if budget.steps else (budget.minutes or 0) < SHORT_RUN_MINUTES
         self.validation = spread(data.validation, SHORT_RUN_VALIDATION_IMAGES if is_short else VALIDATION_IMAGES)
         self.detect = partial(settings.canvas.detect, network=compiled(self.model))
+        self.share_done = 0.0
 
     def initialize(self) -> None:
         start = StartingPoint.named(self.settings.request.init, self.recipe.architecture.backbone)
@@ -63,13 +66,13 @@ class DetectionTask:
         return detection_losses(self.model, batch, self.recipe)
 
     def learning_rate(self, step: int, share_done: float) -> float:
+        self.share_done = share_done
         return optimizers.learning_rate(self.recipe, step, share_done)
 
     def validate(self) -> tuple[dict[str, float], float]:
         overall = coco_scores(self.validation, detect_all(self.detect, self.validation)).overall
         scores = {f"val_{name}": overall[name] or 0.0 for name in ("AP", "AP50", "AP75")}
-        # Among equals, such as the zeros of a run that finds nothing yet, the later weights are the better.
-        return scores, -scores["val_AP"] - 1e-12 * int(self.optimizer.iterations)
+        return scores, -scores["val_AP"] - LATER_WEIGHTS_LEAD * self.share_done
 
     def save_weights(self, file: Path, progress: Progress) -> None:
         settings = self.settings
