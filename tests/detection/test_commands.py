@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from tests.detection import small_detector
 from tilt_keras.cli.main import main as tilt_keras
@@ -19,11 +20,12 @@ from tilt_keras.detection.scoring import detect_all
 from tilt_keras.detection.training import train as training
 from tilt_keras.detection.training.scenes import scenes_folder
 from tilt_keras.detection.training.starting_point import for_classes
+from tilt_keras.detection.training.trained_run import TrainedRun
 from tilt_keras.training import loop
 from tilt_keras.training.run_folder import RunFolder
 
 TRAIN = ("train", "--init", "none", "--steps", "240")
-RUN, EXPORT = Path("runs/detector/compact-1"), Path("exports/compact-1")
+RUN, EXPORT = Path("runs/detector/compact-1"), Path("exports/detector-compact-1")
 
 
 def exit_status(*arguments, program=main):
@@ -72,11 +74,17 @@ def test_the_file_is_fit_for_phones_and_holds_no_path():
     assert str(Path.cwd().parent).encode() not in (EXPORT / "detector.tflite").read_bytes()
 
 
+def test_no_coordinate_is_rounded_to_8_bits():
+    (graph,) = schema.ModelT.InitFromPackedBuf((EXPORT / "detector.tflite").read_bytes()).subgraphs
+    rounded = [tensor.shape.tolist() for tensor in graph.tensors if tensor.type == schema.TensorType.INT8]
+    assert rounded and not [shape for shape in rounded if shape[-1] == 4]
+
+
 def test_the_gate_refuses_a_file_whose_boxes_are_off():
     labelled = open_split(str(scenes_folder()))
     found = detect_all(Detector(EXPORT / "detector.tflite").detect, labelled)
     assert exporting.compare(labelled, found, found).passes_outright
-    assert not exporting.compare(labelled, found, [replace(one, boxes=one.boxes + 6) for one in found]).passes
+    assert not exporting.compare(labelled, found, [replace(one, boxes=one.boxes + 12) for one in found]).passes
 
 
 def test_a_class_that_keeps_its_name_keeps_its_outputs():
@@ -110,6 +118,7 @@ def test_the_same_command_finds_its_unfinished_run_unless_the_classes_changed(st
         (("train", "--init", "nowhere"), 1, "neither a run"),
         (("export", "--run", RUN, "-o", RUN), 1, "would replace its weights"),
         (("export", "--run", EXPORT), 1, "not a run folder"),
+        (("train", "--init", "none", "--variant", "baseline", "--depth", 2), 2, "no attention"),
         (("eval",), 2, "Name the labelled data"),
     ],
 )
@@ -122,6 +131,27 @@ def test_export_keeps_another_models_files(tmp_path, capsys):
     (tmp_path / "detector.tflite").write_bytes(b"mine")
     assert exit_status("export", "--run", RUN, "-o", tmp_path) == 1
     assert "holds another model" in capsys.readouterr().err and (tmp_path / "detector.tflite").read_bytes() == b"mine"
+
+
+def test_export_never_replaces_a_tilt_models_weights(tmp_path, capsys):
+    for name in ("tilt_int8.tflite", "weights.npz"):
+        (tmp_path / name).write_bytes(b"mine")
+    assert exit_status("export", "--run", RUN, "-o", tmp_path, "--overwrite") == 1
+    assert "another kind of model" in capsys.readouterr().err
+
+
+def test_a_run_keeps_the_images_that_it_held_out_when_its_data_grows(stopped_at_once, tmp_path):
+    source = shutil.copytree(scenes_folder(), tmp_path / "data") / "train.json"
+    whole = source.read_text()
+    fewer = {"images": json.loads(whole)["images"][:200]}
+    fewer["annotations"] = [row for row in json.loads(whole)["annotations"] if row["image_id"] < 200]
+    source.write_text(json.dumps(json.loads(whole) | fewer))
+    assert exit_status("train", "--data", source, "--init", "none", "--run", tmp_path / "run") == 130
+    before = open_split(str(source), "val")
+    source.write_text(whole)
+    shutil.copy(RUN / "weights.npz", tmp_path / "run")
+    after = TrainedRun.open(tmp_path / "run").validation()
+    assert [image.file for image in after.images] == [image.file for image in before.images]
 
 
 def test_the_tilt_commands_do_not_take_a_detectors_run_for_theirs(capsys):

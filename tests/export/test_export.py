@@ -10,6 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 from tilt_keras.data.photo_set import load_photo_set
 from tilt_keras.errors import TiltError
 from tilt_keras.export import export as exporting
+from tilt_keras.export.candidates import holds_other_files
 from tilt_keras.inference.litert_network import LiteRtNetwork
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.shipped import shipped_file
@@ -44,8 +45,8 @@ def test_a_preset_trains_and_exports_three_files_that_keep_the_contract(tmp_path
         assert (pixels["shape_signature"].tolist(), pixels["dtype"]) == ([1, 64, 64, 3], np.float32)
         assert (output["shape_signature"].tolist(), output["dtype"]) == ([1, 360], np.float32)
         assert LiteRtNetwork(tmp_path / "out" / name).description["trained_from"]["preset"] == preset
-    assert not exporting.holds_other_model(tmp_path / "out", trained.weights)
-    assert exporting.holds_other_model(shipped_file("weights.npz").parent, trained.weights)
+    assert not holds_other_files(tmp_path / "out", exporting.FILES, trained.weights.arrays)
+    assert holds_other_files(shipped_file("weights.npz").parent, exporting.FILES, trained.weights.arrays)
 
 
 def test_ruined_ranges_fall_back_to_int8_weights_and_a_file_with_no_fallback_is_not_left(tmp_path, monkeypatch):

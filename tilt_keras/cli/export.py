@@ -1,12 +1,10 @@
 """Convert a run to int8, float16 and float32 .tflite files, and check their accuracy and fitness for phones."""
 
 import argparse
-from pathlib import Path
 
 from tilt_keras.cli.photo_lines import user_path
 from tilt_keras.cli.running import need_train_extra, number
 from tilt_keras.cli.training_flags import data_source
-from tilt_keras.errors import TiltError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,18 +31,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     need_train_extra()
-    from tilt_keras.export.export import export, holds_other_model
-    from tilt_keras.training.run_folder import RunFolder
+    from tilt_keras.export.destination import check_destination, default_folder
+    from tilt_keras.export.export import FILES, export
     from tilt_keras.training.trained_run import TrainedRun
 
     trained = TrainedRun.open(arguments.folder)
-    name = trained.folder.path.resolve().name
-    # exports/default is the shipped model. A run that happens to share its name does not go there.
-    folder = arguments.output or Path("exports", f"{name}-run" if name.lower() == "default" else name)
-    if RunFolder(folder).started:
-        raise TiltError("Exporting into a run's folder would replace its weights. Name another with -o.")
-    if holds_other_model(folder, trained.weights) and not arguments.overwrite:
-        raise TiltError(f"{folder} holds another model. Name a new folder with -o, or add --overwrite.")
+    folder = arguments.output or default_folder(trained.folder.path.resolve().name)
+    check_destination(folder, FILES, trained.weights.arrays, arguments.overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     for file, candidate in export(trained.weights, trained.photos(arguments.data), folder, arguments.pictures).items():
         print(f"{folder / file}: {candidate}\n  {candidate.phone}")

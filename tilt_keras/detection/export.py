@@ -25,6 +25,8 @@ from tilt_keras.native_logs import hidden_native_logs
 
 SCHEMES: tuple[Scheme, ...] = ("int8 weights", "float16")
 ALLOWED_LOSS = 0.01
+# On a few images, chance could excuse any loss.
+LARGEST_LOSS = 0.03
 PARTS = 8
 
 
@@ -40,7 +42,7 @@ class Comparison:
     @property
     def passes(self) -> bool:
         """The loss is not beyond the allowance by more than chance explains."""
-        return self.keras_ap - self.file_ap - STANDARD_ERRORS * self.standard_error <= ALLOWED_LOSS
+        return self.keras_ap - self.file_ap <= min(ALLOWED_LOSS + STANDARD_ERRORS * self.standard_error, LARGEST_LOSS)
 
     @property
     def passes_outright(self) -> bool:

@@ -11,7 +11,7 @@ from tilt_keras.data.photo_set import PhotoSet
 from tilt_keras.data.pipeline import SampleStream
 from tilt_keras.data.turned_set import TurnedSet
 from tilt_keras.errors import TiltError
-from tilt_keras.export.candidates import WEIGHTS, Candidate, best_of, holds_other_files, refusal, write_files
+from tilt_keras.export.candidates import WEIGHTS, Candidate, best_of, refusal, write_files
 from tilt_keras.export.conversion import Scheme, convert
 from tilt_keras.export.gate import compare
 from tilt_keras.export.phone_checks import check_for_phones
@@ -45,10 +45,6 @@ def export(weights: TiltWeights, photos: PhotoSet, folder: Path, pictures: int =
     if refusals := [refusal(name, tried) for name, (candidate, tried) in results.items() if not candidate]:
         raise TiltError(f"{' '.join(refusals)} The rest are in {folder}.")
     return {name: candidate for name, candidate in chosen.items() if candidate}
-
-
-def holds_other_model(folder: Path, weights: TiltWeights) -> bool:
-    return holds_other_files(folder, FILES, weights.arrays)
 
 
 class _CheckedConverter:

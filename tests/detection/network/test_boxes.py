@@ -3,7 +3,7 @@ import pytest
 
 from tests.detection.random_boxes import random_boxes
 from tilt_keras.detection.network import boxes
-from tilt_keras.detection.network.proposals import anchors_of
+from tilt_keras.detection.network.proposals import Level
 
 DEVIATIONS = (0.1, 0.1, 0.2, 0.2)
 
@@ -51,7 +51,12 @@ def test_suppression_is_greedy_within_each_image_and_group(seed):
 
 
 def test_anchors_sit_on_the_middle_of_each_place_with_three_shapes_of_one_area():
-    anchors = anchors_of(2, 3, stride=16, scales=(8,)).reshape(2, 3, 3, 4)
+    anchors = (
+        Level(stride=16, columns=3, scales=(8,), logits=None, deltas=None)
+        .anchors(np.arange(18))
+        .numpy()
+        .reshape(2, 3, 3, 4)
+    )
     sides = anchors[..., 2:] - anchors[..., :2]
     np.testing.assert_allclose(anchors[1, 2, 1], [40 - 64, 24 - 64, 40 + 64, 24 + 64])
     np.testing.assert_allclose(sides.prod(axis=-1), 128**2, rtol=1e-5)

@@ -54,3 +54,9 @@ def test_smooth_l1_is_quadratic_up_to_beta():
 def test_the_papers_rate_warms_up_for_500_steps_and_drops_after_8_and_11_epochs():
     rates = [learning_rate(PRESETS["paper"], step, step / 12_000) for step in (249, 500, 7999, 8000, 11_000)]
     assert rates == pytest.approx([0.0025, 0.005, 0.005, 0.0005, 0.00005])
+
+
+def test_a_shoal_is_matched_past_the_first_chunk_of_boxes():
+    shoal = [[10 * place, 0, 10 * place + 8, 8] for place in range(150)]
+    indices, objects, is_positive, _ = sampled(shoal[::-1], shoal, [0] * 150, Sampling(150, 150, 0.5, 0.5))
+    assert is_positive.all() and (objects == 149 - indices).all()

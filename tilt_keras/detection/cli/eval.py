@@ -22,8 +22,9 @@ Figures = Mapping[str, float | None]
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", nargs="?", type=data_source, metavar="DATA", help=f"{FORMATS} (default: the run's validation images)")
-    add("--data", dest="named_data", type=data_source, metavar="DATA", help="the same, as train takes it")
+    data = parser.add_mutually_exclusive_group().add_argument
+    data("data", nargs="?", type=data_source, metavar="DATA", help=f"{FORMATS} (default: the run's validation images)")
+    data("--data", dest="named_data", type=data_source, metavar="DATA", help="the same, as train takes it")
     add("--split", type=str.lower, metavar="NAME", help="train, val or test (default: val)")
     model = parser.add_mutually_exclusive_group().add_argument
     model("--model", type=user_path, metavar="FILE", help="an exported .tflite (default: the shipped one)")
@@ -55,14 +56,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _labelled(source: str | None, split: str | None, folder: Path | None) -> LabelledSet:
-    if source:
-        return open_split(source, split)
-    if not folder or split:
-        raise UsageError("Name the labelled data to score on. With --run alone, it is that run's validation images.")
-    need_train_extra()
-    from tilt_keras.detection.training.trained_run import TrainedRun
+    if folder and not split and (not source or (folder / "settings.json").exists()):
+        need_train_extra()
+        from tilt_keras.detection.training.trained_run import TrainedRun
 
-    return TrainedRun.open(folder).validation()
+        trained = TrainedRun.open(folder)
+        if source in (None, trained.settings.request.data):
+            return trained.validation()
+    if not source:
+        raise UsageError("Name the labelled data to score on. With --run alone, it is that run's validation images.")
+    return open_split(source, split)
 
 
 def _in_litert(model: Path | None) -> tuple[Callable[[Path], Detections], tuple[str, ...]]:

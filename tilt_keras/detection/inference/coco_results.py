@@ -10,6 +10,7 @@ from typing import Any, TextIO
 from absl import logging
 
 from tilt_keras.atomic import replacing
+from tilt_keras.detection.class_names import indices_in
 from tilt_keras.detection.detections import Detections
 from tilt_keras.detection.inference.records import detection_records
 from tilt_keras.errors import UsageError
@@ -37,6 +38,8 @@ class LabelIds:
     """The ids of a labels file, by `file_name` and by class name."""
 
     def __init__(self, images: Mapping[str, Id], categories: Mapping[str, Id], class_names: Sequence[str]) -> None:
+        ids, places = list(categories.values()), indices_in(list(categories), class_names)
+        categories = {name: ids[place] for name, place in zip(class_names, places, strict=True) if place is not None}
         missing = [name for name in class_names if name not in categories]
         if len(missing) == len(class_names):
             raise UsageError(f"The labels file has none of the model's classes, {missing}.")

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
@@ -17,7 +18,26 @@ Images = Sequence[LabelledImage]
 
 
 def held_out(images: Images) -> list[LabelledImage]:
-    """About a tenth, in evenly spaced runs of neighbouring names, because a video's frames are near copies."""
+    """About a tenth, in runs of neighbouring names. Where names sort by class, each class gives its own tenth."""
+    chosen = _in_runs(images)
+    everywhere, scored = _images_by_class(images), _images_by_class(chosen)
+    common = [kind for kind, count in everywhere.items() if count * HELD_OUT_SHARE >= 1]
+    if all(2 * scored[kind] <= count for kind, count in everywhere.items()) and all(scored[kind] for kind in common):
+        return chosen
+    by_rarest_class = defaultdict(list)
+    for image in images:
+        by_rarest_class[min(image.classes.tolist(), key=everywhere.__getitem__, default=None)].append(image)
+    groups = (group for group in by_rarest_class.values() if len({_original(image.file) for image in group}) > 1)
+    originals = {_original(image.file) for group in groups for image in _in_runs(group)}
+    return [image for image in images if _original(image.file) in originals] or chosen
+
+
+def _images_by_class(images: Images) -> Counter[int]:
+    return Counter(kind for image in images for kind in set(image.classes.tolist()))
+
+
+def _in_runs(images: Images) -> list[LabelledImage]:
+    """The runs are evenly spaced and long, because a video's frames are near copies."""
     originals = sorted({_original(image.file) for image in images}, key=_natural_order)
     wanted = max(1, round(len(originals) * HELD_OUT_SHARE))
     blocks = min(max(1, wanted // MIN_BLOCK_LENGTH), MAX_BLOCKS)

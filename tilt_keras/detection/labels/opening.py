@@ -1,12 +1,14 @@
 """From what the user names as data to labelled images for training and scoring."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from absl import logging
 
+from tilt_keras.detection.class_names import indices_in
 from tilt_keras.detection.labels.holdout import held_out, without
 from tilt_keras.detection.labels.labelled import LabelledSet, Splits
 from tilt_keras.detection.labels.layout import SPELLINGS, UNSPLIT, Layout, split_of
@@ -14,13 +16,16 @@ from tilt_keras.detection.labels.measuring import measured
 from tilt_keras.detection.labels.sources import NAMES, layout_of
 from tilt_keras.errors import TiltError, UsageError
 
-__all__ = ["NAMES", "open_split", "open_splits", "with_classes"]
+__all__ = ["NAMES", "name_within", "open_split", "open_splits", "with_classes"]
 
 LISTED_NAMES = 30
 
 
-def open_splits(source: str, validation: str | None = None) -> Splits:
-    """`source` and `validation` are each a data set's folder, a COCO .json, a data.yaml or one of `NAMES`."""
+def open_splits(source: str, validation: str | None = None, pinned: Collection[str] = ()) -> Splits:
+    """`source` and `validation` are each a data set's folder, a COCO .json, a data.yaml or one of `NAMES`.
+
+    If part of the source has to be held out, `pinned` names the images that a run held out when it began.
+    """
     layout = layout_of(source)
     train = _training_set(source, layout)
     if validation is not None:
@@ -28,12 +33,12 @@ def open_splits(source: str, validation: str | None = None) -> Splits:
     elif "val" in layout:
         scored = measured(layout["val"](), is_scored=True)
     else:
-        return _hold_out(source, train)
+        return _hold_out(source, train, pinned)
 
     kept = without(train.images, scored.images)
     if not kept and validation is None:
         logging.warning("%s validates on its training images.", source)
-        return _hold_out(source, train)
+        return _hold_out(source, train, pinned)
     if not kept:
         logging.warning("The validation images are the training images, so the scores say nothing about new ones.")
         kept = list(train.images)
@@ -59,6 +64,8 @@ def open_split(source: str, split: str | None = None) -> LabelledSet:
         if only == UNSPLIT and wanted in ("train", split_of(Path(source).stem)):
             wanted = None
         if wanted is None:
+            if only in (UNSPLIT, "train") and split_of(Path(source).stem) is None and split is None:
+                logging.warning("%s has no validation split, so all of it is scored, whatever was trained on.", source)
             return measured(read(), is_scored=True)
     wanted = wanted or "val"
     if wanted in layout:
@@ -70,13 +77,11 @@ def open_split(source: str, split: str | None = None) -> LabelledSet:
 
 def with_classes(labelled: LabelledSet, class_names: Sequence[str]) -> LabelledSet:
     """The set with a model's class indices. Classes that the model lacks follow the model's own."""
-    exact = {name: index for index, name in enumerate(class_names)}
-    folded = {name.strip().casefold(): index for name, index in exact.items()}
     names = list(class_names)
     indices = []
-    for name in labelled.class_names:
-        indices.append(exact.get(name, folded.get(name.strip().casefold(), len(names))))
-        if indices[-1] == len(names):
+    for name, index in zip(labelled.class_names, indices_in(class_names, labelled.class_names), strict=True):
+        indices.append(len(names) if index is None else index)
+        if index is None:
             names.append(name)
     if not any(index < len(class_names) for index in indices):
         raise TiltError(
@@ -87,14 +92,23 @@ def with_classes(labelled: LabelledSet, class_names: Sequence[str]) -> LabelledS
     return LabelledSet([replace(image, classes=table[image.classes]) for image in labelled.images], tuple(names))
 
 
+def name_within(source: str, file: Path) -> str:
+    """A name for an image that stays the same when its data set moves or grows."""
+    return Path(os.path.relpath(file, source)).as_posix() if file.drive == Path(source).drive else file.name
+
+
 def _training_set(source: str, layout: Layout) -> LabelledSet:
     if not (read := layout.get("train") or layout.get(UNSPLIT)):
         raise _no_such_split(source, "train", layout)
     return measured(read(), is_scored=False)
 
 
-def _hold_out(source: str, labelled: LabelledSet) -> Splits:
-    scored = held_out(labelled.images)
+def _hold_out(source: str, labelled: LabelledSet, pinned: Collection[str] = ()) -> Splits:
+    names = set(pinned)
+    scored = [image for image in labelled.images if name_within(source, image.file) in names]
+    if pinned and not scored:
+        raise TiltError(f"{source} no longer has any of the images that the run held out.")
+    scored = scored or held_out(labelled.images)
     kept = without(labelled.images, scored)
     if not kept:
         raise TiltError(f"{source} has no validation split, and too few different images to hold some out.")

@@ -80,7 +80,9 @@ def suppress(
         )
         indices.append(kept)
         counts.append(count)
-    return ops.stack(indices), ops.less(np.arange(most, dtype=np.int32)[None], ops.stack(counts)[:, None])
+    is_kept = ops.less(np.arange(most, dtype=np.int32)[None], ops.stack(counts)[:, None])
+    # The GPU's kernel may leave the padding uninitialised.
+    return ops.stack(indices) * ops.cast(is_kept, "int32"), is_kept
 
 
 def _centre_and_sides(boxes: Tensor) -> tuple[Tensor, Tensor]:

@@ -16,15 +16,25 @@ from tilt_keras.models.int8 import Tensor
 RATIOS = (0.5, 1, 2)
 DEVIATIONS = (1, 1, 1, 1)
 NMS_IOU = 0.7
-NO_BOX_LOGIT = -1e9
+NO_BOX_LOGIT = -1e4
 
 
-class Anchored(NamedTuple):
-    """A level's `anchors`, [count, 4], with each image's `logits`, [batch, count], and `deltas`, [batch, count, 4]."""
+class Level(NamedTuple):
+    """The RPN's `logits`, [batch, anchors], and `deltas`, [batch, anchors, 4], by row, column and then shape."""
 
-    anchors: np.ndarray
+    stride: int
+    columns: int
+    scales: tuple[float, ...]
     logits: Tensor
     deltas: Tensor
+
+    def anchors(self, indices: Tensor) -> Tensor:
+        """They are computed, because the converter would round a stored table of them to 8 bits."""
+        sides = np.array([(scale / ratio**0.5, scale * ratio**0.5) for scale in self.scales for ratio in RATIOS])
+        around_the_centre = np.concatenate([-sides, sides], axis=1).astype(np.float32) / 2
+        place, shape = indices // len(sides), indices % len(sides)
+        centres = ops.cast(ops.stack([place % self.columns, place // self.columns] * 2, axis=-1), "float32") + 0.5
+        return (centres + ops.take(around_the_centre, shape, axis=0)) * self.stride
 
 
 def build_rpn(architecture: Architecture) -> keras.Model:
@@ -38,30 +48,24 @@ def build_rpn(architecture: Architecture) -> keras.Model:
 
 def score_anchors(
     rpn: keras.Model, maps: Mapping[int, Tensor], architecture: Architecture, training: bool
-) -> list[Anchored]:
+) -> list[Level]:
     coarsest, levels = max(maps), []
     for stride, x in {**maps, 2 * coarsest: maps[coarsest][:, ::2, ::2]}.items():
-        batch, height, width, _ = x.shape
+        batch, _, columns, _ = x.shape
         logits, deltas = rpn(x, training=training)
-        anchors = anchors_of(height, width, stride, architecture.anchor_scales)
-        levels.append(Anchored(anchors, ops.reshape(logits, (batch, -1)), ops.reshape(deltas, (batch, -1, 4))))
+        logits, deltas = ops.reshape(logits, (batch, -1)), ops.reshape(deltas, (batch, -1, 4))
+        levels.append(Level(stride, columns, architecture.anchor_scales, logits, deltas))
     return levels
 
 
-def anchors_of(height: int, width: int, stride: int, scales: tuple[float, ...]) -> np.ndarray:
-    """In the order of rows, columns, and then shapes."""
-    sides = stride * np.array([(scale / ratio**0.5, scale * ratio**0.5) for scale in scales for ratio in RATIOS])
-    centres = stride * (np.stack(np.meshgrid(np.arange(width), np.arange(height)), axis=-1)[:, :, None] + 0.5)
-    return np.concatenate([centres - sides / 2, centres + sides / 2], axis=-1).reshape(-1, 4).astype(np.float32)
-
-
-def propose(levels: list[Anchored], width: int, height: int, architecture: Architecture) -> tuple[Tensor, Tensor]:
+def propose(levels: list[Level], width: int, height: int, architecture: Architecture) -> tuple[Tensor, Tensor]:
     """Each image's best boxes, [batch, proposals, 4], and which of them are real and not padding."""
     candidates, scores = [], []
-    for anchors, logits, deltas in levels:
-        best, indices = ops.top_k(ops.stop_gradient(logits), min(architecture.candidates_per_level, len(anchors)))
-        moves = boxes.pick(ops.stop_gradient(deltas), indices)
-        candidates.append(boxes.decode(moves, ops.take(anchors, indices, axis=0), DEVIATIONS))
+    for level in levels:
+        count = min(architecture.candidates_per_level, level.logits.shape[1])
+        best, indices = ops.top_k(ops.stop_gradient(level.logits), count)
+        deltas = boxes.pick(ops.stop_gradient(level.deltas), indices)
+        candidates.append(boxes.decode(deltas, level.anchors(indices), DEVIATIONS))
         scores.append(best)
     groups = np.repeat(np.arange(len(levels)), [best.shape[1] for best in scores])
     found = boxes.clipped(ops.concatenate(candidates, axis=1), width, height)

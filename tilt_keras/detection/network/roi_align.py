@@ -12,12 +12,14 @@ from tilt_keras.models.int8 import Tensor
 
 BINS = 7
 FINEST_SIDE = 56
+# The limit of TensorFlow's GPU kernel.
+MOST_SPARSE_PRODUCTS = 2**31 - 1
 
 
 def levels_of(boxes: Tensor, count: int) -> Tensor:
     """floor(log2(√area / 56)), within the pyramid's `count` levels."""
-    thresholds = np.square(FINEST_SIDE * 2.0 ** np.arange(1, count)).astype(np.float32)
-    return ops.sum(ops.cast(area(boxes)[..., None] >= thresholds, "int32"), axis=-1)
+    thresholds = FINEST_SIDE * 2 ** np.arange(1, count, dtype=np.float32)
+    return ops.sum(ops.cast(ops.sqrt(area(boxes))[..., None] >= thresholds, "int32"), axis=-1)
 
 
 def roi_align(
@@ -48,7 +50,8 @@ def roi_align(
     for (y, y_weight), (x, x_weight) in itertools.product(*taps):
         rows.append(ops.reshape((first_row + y * width)[:, :, None] + x[:, None], (-1,)))
         weights.append(ops.reshape(y_weight[:, :, None] * x_weight[:, None], (-1, 1)))
-    total = (_as_sparse_product if training else _as_gathers)(table, rows, weights)
+    is_sparse = training and len(rows) * rows[0].shape[0] * channels <= MOST_SPARSE_PRODUCTS
+    total = (_as_sparse_product if is_sparse else _as_gathers)(table, rows, weights)
     return ops.reshape(total, (batch, regions, BINS * BINS * channels))
 
 

@@ -9,8 +9,8 @@ from keras import ops
 from tilt_keras.models.int8 import Shape, Tensor
 from tilt_keras.models.pointwise import pointwise
 
-L1_EPSILON = 1e-9
-MASKED_LOGIT = -1e9
+# Constants must survive an export to float16.
+MASKED_LOGIT = -5e4
 
 
 class RoIAttention(keras.layers.Layer):
@@ -32,8 +32,9 @@ class RoIAttention(keras.layers.Layer):
         """`x` is [batch, regions, L]. Padding, where `is_real` is false, has no say and is left as it is."""
         logits = ops.cast(ops.matmul(x, self.keys), "float32")  # eq. 1, [batch, regions, d]
         real = ops.cast(is_real, "float32")[:, :, None]
-        attention = ops.softmax(logits + (1 - real) * MASKED_LOGIT, axis=1) * real  # eq. 2, over the regions
-        attention = attention / (ops.sum(attention, axis=2, keepdims=True) + L1_EPSILON)  # and over the slots
+        # Eq. 2. The L1 norm of exponentials is a softmax of their logs, which cannot divide by 0.
+        over_regions = ops.log_softmax(logits + (1 - real) * MASKED_LOGIT, axis=1)
+        attention = ops.softmax(over_regions, axis=2) * real
         return ops.matmul(ops.cast(attention, x.dtype), self.values) + x  # eq. 3
 
 

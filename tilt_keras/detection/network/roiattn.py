@@ -9,7 +9,7 @@ from keras import ops
 from tilt_keras.detection.network import boxes
 from tilt_keras.detection.network.architecture import Architecture, Branch
 from tilt_keras.detection.network.heads import build_classifier, build_regressor
-from tilt_keras.detection.network.proposals import Anchored, build_rpn, propose, score_anchors
+from tilt_keras.detection.network.proposals import Level, build_rpn, propose, score_anchors
 from tilt_keras.detection.network.pyramid import build_backbone, build_pyramid
 from tilt_keras.detection.network.roi_align import BINS, levels_of, roi_align
 from tilt_keras.detection.network.roi_attention import PositionalEncoding, RoIAttention
@@ -60,7 +60,7 @@ class RoIAttn(keras.Model):
 
     def first_stage(
         self, pixels: Tensor, training: bool = False
-    ) -> tuple[dict[int, Tensor], list[Anchored], Tensor, Tensor]:
+    ) -> tuple[dict[int, Tensor], list[Level], Tensor, Tensor]:
         """The pyramid's maps by stride, the RPN's outputs, its proposals, and which of those are real."""
         _, height, width, _ = pixels.shape
         maps = dict(zip(self.architecture.strides, self.pyramid(pixels, training=training), strict=True))

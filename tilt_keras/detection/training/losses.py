@@ -1,11 +1,10 @@
 """The losses of both stages, as one value per image."""
 
-import numpy as np
 import tensorflow as tf
 from keras import ops
 
 from tilt_keras.detection.network import boxes, proposals
-from tilt_keras.detection.network.proposals import Anchored
+from tilt_keras.detection.network.proposals import Level
 from tilt_keras.detection.network.roiattn import DEVIATIONS, RoIAttn
 from tilt_keras.detection.training.presets import Preset
 from tilt_keras.detection.training.samples import Batch
@@ -23,11 +22,11 @@ def detection_losses(network: RoIAttn, batch: Batch, recipe: Preset) -> Tensor:
     return _rpn_losses(levels, batch, recipe) + _head_losses(network, maps, regions, is_real, batch, recipe)
 
 
-def _rpn_losses(levels: list[Anchored], batch: Batch, recipe: Preset) -> Tensor:
-    anchors = np.concatenate([level.anchors for level in levels])
-    everywhere, draws = ops.convert_to_tensor(anchors[None]), _draws(batch.seeds, len(anchors))
+def _rpn_losses(levels: list[Level], batch: Batch, recipe: Preset) -> Tensor:
+    anchors = ops.concatenate([level.anchors(ops.arange(level.logits.shape[1])) for level in levels])
+    draws = _draws(batch.seeds, anchors.shape[0])
     targets = sample_targets(
-        everywhere, True, batch.boxes, batch.classes, recipe.anchors, draws, best_for_each_object=True
+        anchors[None], True, batch.boxes, batch.classes, recipe.anchors, draws, best_for_each_object=True
     )
     logits = boxes.pick(ops.concatenate([level.logits for level in levels], axis=1), targets.indices)
     deltas = boxes.pick(ops.concatenate([level.deltas for level in levels], axis=1), targets.indices)

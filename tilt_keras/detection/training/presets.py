@@ -52,9 +52,9 @@ class Preset:
         return cls(**{**record, **samplings, "architecture": Architecture.from_record(record["architecture"])})
 
     def at_size(self, long_side: int) -> "Preset":
-        """The same recipe for larger or smaller images. A window shrinks with them, and does not grow."""
+        """The same recipe for larger or smaller images."""
         scale = long_side / self.long_side
-        window = self.window and min(self.window, 32 * max(2, round(self.window * scale / 32)))
+        window = self.window and 32 * max(2, round(self.window * scale / 32))
         return replace(self, long_side=long_side, short_side=round(self.short_side * scale), window=window)
 
 

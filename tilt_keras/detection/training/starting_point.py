@@ -5,15 +5,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 
+from tilt_keras.detection.class_names import indices_in
 from tilt_keras.detection.inference.detector import shipped_file
 from tilt_keras.detection.network.heads import BOX_DELTAS, CLASS_LOGITS
 from tilt_keras.detection.network.pyramid import build_backbone
 from tilt_keras.detection.network.roiattn import RoIAttn
 from tilt_keras.detection.network.weights import DetectorWeights
 from tilt_keras.models.architecture import Backbone
-from tilt_keras.models.int8 import observe_ranges
 from tilt_keras.models.weights import assign_arrays, named_arrays
 from tilt_keras.training import starting_point as tilt
 from tilt_keras.training.run_folder import RunFolder
@@ -46,12 +47,13 @@ class StartingPoint:
         if network.architecture.backbone == "mobilenet_v3_large":
             tilt.settle_norms(network.backbone, build_backbone(network.architecture, live=True), samples)
         # The backbones' maps differ in size by a factor of tens. The pyramid and the heads expect about 1.
-        laterals = {f"lateral{stride}/output": f"lateral{stride}" for stride in network.architecture.strides}
-        for name, values in observe_ranges(network.pyramid, [samples(0)]):
-            if name in laterals:
-                layer, places = network.pyramid.get_layer(laterals[name]), values.astype(np.float64)
-                layer.mean.assign(places.mean(axis=(0, 1, 2)))
-                layer.variance.assign(np.full(places.shape[-1], places.var(axis=(0, 1, 2)).mean()))
+        laterals = [network.pyramid.get_layer(f"lateral{stride}") for stride in network.architecture.strides]
+        probe = keras.Model(network.pyramid.input, [layer.output for layer in laterals])
+        by_image = [probe(pixels[None].astype(np.float32)) for pixels in samples(0)]
+        for layer, maps in zip(laterals, zip(*by_image, strict=True), strict=True):
+            places = np.concatenate(maps, dtype=np.float64).reshape(-1, layer.filters)
+            layer.mean.assign(places.mean(axis=0))
+            layer.variance.assign(np.full(layer.filters, places.var(axis=0).mean()))
 
 
 def for_classes(
@@ -61,8 +63,7 @@ def for_classes(
 
     A new class starts from the `fresh` logits, and from the mean of the trained box regressors.
     """
-    known = {name.casefold(): index for index, name in enumerate(trained.class_names)}
-    sources = [known.get(name.casefold()) for name in class_names]
+    sources = indices_in(trained.class_names, class_names)
     arrays = dict(trained.arrays)
     for kind in ("kernel", "bias"):
         old, new = arrays[f"{CLASS_LOGITS}/{kind}"], fresh[f"{CLASS_LOGITS}/{kind}"]

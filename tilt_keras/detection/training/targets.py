@@ -11,6 +11,7 @@ from tilt_keras.models.int8 import Tensor
 # The class of a box that is no object to learn and no background either: a crowd, say, or padding.
 IGNORED = -1
 IGNORED_COVER = 0.5
+BOXES_AT_ONCE = 64
 
 
 class Targets(NamedTuple):
@@ -35,17 +36,8 @@ def sample_targets(
 
     With `best_for_each_object`, an object's closest candidates are positive from the negative IoU on.
     """
-    # Batches are padded for the most crowded image of the set, and the overlaps would take a tenth of the step.
-    used = ops.max(ops.where(boxes.area(labelled) > 0, ops.arange(labelled.shape[1]), 0)) + 1
-    labelled, classes = labelled[:, :used], classes[:, :used]
-    is_object = ops.cast(classes != IGNORED, "float32")[:, None]
-    overlaps = boxes.iou(candidates, labelled) * is_object
-    objects, best = ops.argmax(overlaps, axis=2), ops.max(overlaps, axis=2)
-    positive = best >= sampling.positive_iou
-    if best_for_each_object:
-        closest = overlaps >= ops.maximum(ops.max(overlaps, axis=1, keepdims=True), sampling.negative_iou)
-        positive = positive | ops.any(closest, axis=2)
-    cover = ops.max(boxes.intersections(candidates, labelled) * (1 - is_object), axis=2)
+    best, objects, is_closest, cover = _matches(candidates, labelled, classes, sampling.negative_iou)
+    positive = (best >= sampling.positive_iou) | (is_closest & best_for_each_object)
     negative = (best < sampling.negative_iou) & (cover <= IGNORED_COVER * boxes.area(candidates)) & is_real
 
     count = min(sampling.count, candidates.shape[1])
@@ -54,3 +46,30 @@ def sample_targets(
     ranks = ops.maximum(ops.where(ranks >= last_taken, ranks, 0.0), ops.where(negative, 1 + draws, 0.0))
     ranks, indices = ops.top_k(ranks, count)
     return Targets(indices, boxes.pick(objects, indices), ranks >= 3, ranks >= 1)
+
+
+def _matches(candidates: Tensor, labelled: Tensor, classes: Tensor, lowest_iou: float) -> tuple[Tensor, ...]:
+    """For each candidate: its best IoU with an object, which object that is, whether it is any object's closest, and
+    the most area that it shares with an ignored box.
+
+    Boxes go in chunks, so that a shoal takes no more memory than a few fish, and the batch's padding is skipped.
+    """
+    used = ops.max(ops.where(boxes.area(labelled) > 0, ops.arange(labelled.shape[1]), 0)) + 1
+
+    def with_chunk(first: Tensor, best: Tensor, objects: Tensor, is_closest: Tensor, cover: Tensor) -> tuple:
+        chunk = slice(first, ops.minimum(first + BOXES_AT_ONCE, used))
+        is_object = ops.cast(classes[:, chunk] != IGNORED, "float32")[:, None]
+        overlaps = boxes.iou(candidates, labelled[:, chunk]) * is_object
+        highest, closest = ops.max(overlaps, axis=2), ops.max(overlaps, axis=1, keepdims=True)
+        return (
+            first + BOXES_AT_ONCE,
+            ops.maximum(best, highest),
+            ops.where(highest > best, first + ops.argmax(overlaps, axis=2), objects),
+            is_closest | ops.any(overlaps >= ops.maximum(closest, lowest_iou), axis=2),
+            ops.maximum(cover, ops.max(boxes.intersections(candidates, labelled[:, chunk]) * (1 - is_object), axis=2)),
+        )
+
+    start = (
+        ops.zeros((labelled.shape[0], candidates.shape[1]), kind) for kind in ("float32", "int32", "bool", "float32")
+    )
+    return tuple(ops.while_loop(lambda first, *_: first < used, with_chunk, (0, *start))[1:])

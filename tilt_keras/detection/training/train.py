@@ -1,5 +1,6 @@
 """`roiattn train` as a function."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,7 +11,7 @@ from absl import logging
 
 from tilt_keras.detection.canvas import Canvas
 from tilt_keras.detection.labels.labelled import Splits
-from tilt_keras.detection.labels.opening import open_splits
+from tilt_keras.detection.labels.opening import name_within, open_splits
 from tilt_keras.detection.network.architecture import Architecture
 from tilt_keras.detection.training.presets import PRESETS, Preset
 from tilt_keras.detection.training.scenes import scenes_folder
@@ -36,11 +37,12 @@ def train(request: Request, folder: Path | None = None, cluster: Cluster | None 
     With several workers, the chief's request counts, and the others only say where their copy of the data is.
     """
     cluster = cluster or training_cluster()
-    data = cluster.together(lambda: data_of(request))
     with ExitStack() as claims:
-        opened = cluster.from_chief(lambda: _open_run(request, folder, data, cluster, claims))
-        run, settings = RunFolder(Path(opened["path"]), KIND), Settings.from_record(opened["settings"])
-        cluster.together(lambda: _check_same_data(data, settings, opened["held_out"]))
+        opened = cluster.from_chief(lambda: _open_run(request, folder, claims))
+        run = RunFolder(Path(opened["path"]), KIND)
+        data = cluster.together(lambda: data_of(request, opened["held_out"]))
+        settings = Settings.from_record(cluster.from_chief(lambda: _settings_of(run, request, data, cluster)))
+        cluster.together(lambda: _check_same_classes(data, settings))
         counts = len(data.train.images), len(data.validation.images), len(settings.class_names)
         logging.info("%d training and %d validation images, with %d classes.", *counts)
         logging.info("Training the %s preset on %s, in %s.", settings.request.preset, cluster.description, run.path)
@@ -52,13 +54,15 @@ def train(request: Request, folder: Path | None = None, cluster: Cluster | None 
     return run
 
 
-def data_of(request: Request) -> Splits:
-    return open_splits(request.data or str(scenes_folder()), request.validation)
+def data_of(request: Request, held_out: Sequence[str]) -> Splits:
+    return open_splits(_source(request), request.validation, held_out)
 
 
-def _open_run(
-    request: Request, folder: Path | None, data: Splits, cluster: Cluster, claims: ExitStack
-) -> dict[str, Any]:
+def _source(request: Request) -> str:
+    return request.data or str(scenes_folder())
+
+
+def _open_run(request: Request, folder: Path | None, claims: ExitStack) -> dict[str, Any]:
     def is_same(stored: dict[str, Any]) -> bool:
         return Request(**stored) == request
 
@@ -66,21 +70,23 @@ def _open_run(
     claims.enter_context(run.claimed())
     if run.has_checkpoint:
         check_same_request(run, Settings.from_record(run.read_settings()).request, request)
-    else:
+    return {"path": str(run.path), "held_out": run.read_held_out() if run.has_checkpoint else []}
+
+
+def _settings_of(run: RunFolder, request: Request, data: Splits, cluster: Cluster) -> dict[str, Any]:
+    if not run.has_checkpoint:
         run.write_settings(asdict(_new_settings(request, data, cluster)))
-        run.write_held_out(_held_out(data))
-    return {"path": str(run.path), "settings": run.read_settings(), "held_out": run.read_held_out()}
+        # The images of a --val source are never trained on, whatever becomes of either source.
+        scored = [] if request.validation else data.validation.images
+        run.write_held_out([name_within(_source(request), image.file) for image in scored])
+    return run.read_settings()
 
 
-def _held_out(data: Splits) -> list[str]:
-    return sorted(image.file.name for image in data.validation.images)
-
-
-def _check_same_data(data: Splits, settings: Settings, held_out: list[str]) -> None:
-    if data.train.class_names != settings.class_names or not set(_held_out(data)) <= set(held_out):
+def _check_same_classes(data: Splits, settings: Settings) -> None:
+    if data.train.class_names != settings.class_names:
         raise TiltError(
-            "The data has other classes or validation images than the run began with. Name a new folder with --run; "
-            "to go on from the run's weights, add it as --init."
+            "The data has other classes than the run began with. Name a new folder with --run; to go on from the "
+            "run's weights, add it as --init."
         )
 
 
@@ -88,21 +94,19 @@ def _new_settings(request: Request, data: Splits, cluster: Cluster) -> Settings:
     if not any((~image.crowd & ~image.difficult).any() for image in data.train.images):
         raise TiltError("The training images have no labelled objects.")
     recipe = PRESETS[request.preset]
-    start = StartingPoint.named(request.init, recipe.architecture.backbone)
+    start, size = StartingPoint.named(request.init, recipe.architecture.backbone), recipe.long_side
     if start.detector:
         trained = start.detector
         if (preset := trained.trained_from["preset"]) != request.preset:
             raise TiltError(f"--init {request.init} has the network of --preset {preset}, not {request.preset}.")
         if _architecture(trained.architecture, request) != trained.architecture:
             raise UsageError("--variant, --memory-slots and --depth cannot change a network that --init has trained.")
-        rate = recipe.learning_rate * FINE_TUNING_RATE
-        recipe = replace(
-            recipe.at_size(trained.canvas.long_side), architecture=trained.architecture, learning_rate=rate
-        )
+        rate, size = recipe.learning_rate * FINE_TUNING_RATE, trained.canvas.long_side
+        recipe = replace(recipe, architecture=trained.architecture, learning_rate=rate)
     elif not start.arrays:
         recipe = replace(recipe, frozen=None)
     recipe = replace(
-        recipe.at_size(request.size or recipe.long_side),
+        recipe.at_size(request.size or size),
         architecture=_architecture(recipe.architecture, request),
         batch_size=cluster.shareable(request.batch_size or recipe.batch_size),
         learning_rate=request.learning_rate or recipe.learning_rate,
@@ -114,6 +118,8 @@ def _new_settings(request: Request, data: Splits, cluster: Cluster) -> Settings:
 
 def _architecture(base: Architecture, request: Request) -> Architecture:
     base = base.as_variant(request.variant) if request.variant else base
+    if not base.attended and (request.memory_slots or request.depth):
+        raise UsageError("The baseline has no attention for --memory-slots or --depth to size.")
     return replace(base, memory_slots=request.memory_slots or base.memory_slots, depth=request.depth or base.depth)
 
 

@@ -28,5 +28,5 @@ class TrainedRun:
         request = self.settings.request
         for source in (request.data, request.validation):
             if source and source not in NAMES and not Path(source).exists():
-                raise TiltError(f"The run's data is no longer in {source}. Name the place that has it now.")
-        return data_of(request).validation
+                raise TiltError(f"The run's data is no longer in {source}. Name the labelled images to use.")
+        return data_of(request, self.folder.read_held_out()).validation
