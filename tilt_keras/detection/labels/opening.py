@@ -64,8 +64,8 @@ def open_split(source: str, split: str | None = None) -> LabelledSet:
         if only == UNSPLIT and wanted in ("train", split_of(Path(source).stem)):
             wanted = None
         if wanted is None:
-            if only in (UNSPLIT, "train") and split_of(Path(source).stem) is None and split is None:
-                logging.warning("%s has no validation split, so all of it is scored, whatever was trained on.", source)
+            if only in (UNSPLIT, "train") and Path(source).is_dir() and split is None:
+                logging.warning("%s has no validation split, so all of it is scored.", source)
             return measured(read(), is_scored=True)
     wanted = wanted or "val"
     if wanted in layout:

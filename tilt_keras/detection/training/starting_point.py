@@ -15,9 +15,13 @@ from tilt_keras.detection.network.pyramid import build_backbone
 from tilt_keras.detection.network.roiattn import RoIAttn
 from tilt_keras.detection.network.weights import DetectorWeights
 from tilt_keras.models.architecture import Backbone
+from tilt_keras.models.conv_norm import EPSILON, ConvNorm
 from tilt_keras.models.weights import assign_arrays, named_arrays
 from tilt_keras.training import starting_point as tilt
 from tilt_keras.training.run_folder import RunFolder
+
+# With 12,544 inputs of unit size, the first dense layer would be unstable at the paper's rate.
+SGD_LATERAL_DEVIATION = 0.3
 
 
 @dataclass(frozen=True)
@@ -46,14 +50,35 @@ class StartingPoint:
             assign_arrays(network.backbone, self.arrays, "the --init file", optional=("/bounds",))
         if network.architecture.backbone == "mobilenet_v3_large":
             tilt.settle_norms(network.backbone, build_backbone(network.architecture, live=True), samples)
-        # The backbones' maps differ in size by a factor of tens. The pyramid and the heads expect about 1.
-        laterals = [network.pyramid.get_layer(f"lateral{stride}") for stride in network.architecture.strides]
-        probe = keras.Model(network.pyramid.input, [layer.output for layer in laterals])
-        by_image = [probe(pixels[None].astype(np.float32)) for pixels in samples(0)]
-        for layer, maps in zip(laterals, zip(*by_image, strict=True), strict=True):
-            places = np.concatenate(maps, dtype=np.float64).reshape(-1, layer.filters)
-            layer.mean.assign(places.mean(axis=0))
-            layer.variance.assign(np.full(layer.filters, places.var(axis=0).mean()))
+            _standardize_laterals(network, samples(0), deviation=1.0)
+        else:
+            _standardize_laterals(network, samples(0), SGD_LATERAL_DEVIATION)
+            _absorb_norms(network.pyramid)
+
+
+def _standardize_laterals(network: RoIAttn, pictures: np.ndarray, deviation: float) -> None:
+    """A backbone's maps differ in size by a factor of tens. This gives the pyramid's levels equal say."""
+    laterals = [network.pyramid.get_layer(f"lateral{stride}") for stride in network.architecture.strides]
+    probe = keras.Model(network.pyramid.input, [layer.output for layer in laterals])
+    by_image = [probe(pixels[None].astype(np.float32)) for pixels in pictures]
+    for layer, maps in zip(laterals, zip(*by_image, strict=True), strict=True):
+        places = np.concatenate(maps, dtype=np.float64).reshape(-1, layer.filters)
+        layer.mean.assign(places.mean(axis=0))
+        layer.variance.assign(np.full(layer.filters, places.var(axis=0).mean() / deviation**2))
+
+
+def _absorb_norms(model: keras.Model) -> None:
+    """Moves each frozen norm's scale into its kernel, which changes no answer.
+
+    SGD's step on a channel grows with the square of that scale, which runs from 0.1 to over 100 in timm's ResNet-50.
+    """
+    for layer in model.layers:
+        if isinstance(layer, ConvNorm):
+            scale = layer.gamma.numpy() / np.sqrt(layer.variance.numpy() + EPSILON)
+            layer.kernel.assign(layer.kernel.numpy() * scale)
+            layer.mean.assign(layer.mean.numpy() * scale)
+            layer.gamma.assign(np.ones_like(scale))
+            layer.variance.assign(np.full_like(scale, 1 - EPSILON))
 
 
 def for_classes(
