@@ -154,7 +154,14 @@ def test_a_run_keeps_the_images_that_it_held_out_when_its_data_grows(stopped_at_
     assert [image.file for image in after.images] == [image.file for image in before.images]
 
 
+@pytest.mark.parametrize(("size", "is_named"), [(64, True), (512, False)])
+def test_objects_too_small_for_the_anchors_are_named(stopped_at_once, tmp_path, caplog, size, is_named):
+    assert exit_status("train", "--init", "none", "--size", size, "--run", tmp_path / "run") == 130
+    assert ("Raise --size" in caplog.text) == is_named
+
+
 def test_the_tilt_commands_do_not_take_a_detectors_run_for_theirs(capsys):
+    shutil.copytree(RUN, "runs/among-the-tilt-runs")
     assert exit_status("export", program=tilt_keras) == exit_status("export", "--run", RUN, program=tilt_keras) == 1
     errors = capsys.readouterr().err
     assert "no trained run" in errors and "not a tilt-keras run" in errors

@@ -16,11 +16,11 @@ from tilt_keras.cli.running import number
 Item = TypeVar("Item")
 
 
-def add_paths(parser: argparse.ArgumentParser) -> None:
+def add_paths(parser: argparse.ArgumentParser, file: str = "a photo", line_per: str = "photo") -> None:
     parser.add_argument(
-        "paths", nargs="+", type=_matching, action=_Flatten, metavar="PATH", help="a photo, or a folder to search"
+        "paths", nargs="+", type=_matching, action=_Flatten, metavar="PATH", help=f"{file}, or a folder to search"
     )
-    parser.add_argument("--json", action="store_true", help="print one JSON object per photo")
+    parser.add_argument("--json", action="store_true", help=f"print one JSON object per {line_per}")
     parser.add_argument("--workers", type=number(int, 1, 60), metavar="N", help="processes (default: one per core)")
 
 

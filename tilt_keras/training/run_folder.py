@@ -4,7 +4,7 @@ import csv
 import json
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,13 @@ class RunFolder:
     @property
     def finished(self) -> bool:
         return (self.path / "finished.json").is_file()
+
+    @property
+    def is_of_another_kind(self) -> bool:
+        """Damaged settings do not count: whoever reads them names the damage."""
+        with suppress(ValueError, TypeError, KeyError):
+            return bool(json.loads((self.path / "settings.json").read_bytes())["format"] != stamp(self.kind)["format"])
+        return False
 
     @property
     def has_checkpoint(self) -> bool:
@@ -142,8 +149,9 @@ class RunFolder:
 
 
 def runs_in(parent: Path, kind: str = "run") -> list[RunFolder]:
-    """The runs directly under a folder, the most recently trained last."""
-    runs = [RunFolder(file.parent, kind) for file in parent.glob("*/settings.json")]
+    """The runs of a kind directly under a folder, the most recently trained last."""
+    folders = (RunFolder(file.parent, kind) for file in parent.glob("*/settings.json"))
+    runs = (run for run in folders if not run.is_of_another_kind)
     return sorted(runs, key=lambda run: max(file.stat().st_mtime for file in run.path.glob("[!.]*")))
 
 

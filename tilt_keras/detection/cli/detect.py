@@ -17,8 +17,8 @@ SHOWN_SCORE = 0.5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_paths(parser)
-    parser.epilog = "A PATH may be a video too. It gets a CSV of counts over time, and --json lines per frame."
+    add_paths(parser, "an image, a video", line_per="image or sampled frame")
+    parser.epilog = "A video gets a CSV of counts over time."
     parser.add_argument(
         "--model", type=user_path, metavar="FILE", help="an exported .tflite (default: the underwater one)"
     )

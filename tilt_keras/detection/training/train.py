@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 from absl import logging
 
 from tilt_keras.detection.canvas import Canvas
-from tilt_keras.detection.labels.labelled import Splits
+from tilt_keras.detection.labels.labelled import LabelledSet, Splits
 from tilt_keras.detection.labels.opening import name_within, open_splits
 from tilt_keras.detection.network.architecture import Architecture
 from tilt_keras.detection.training.presets import PRESETS, Preset
@@ -29,6 +30,8 @@ KIND = "detector run"
 DETECTOR_RUNS = RUNS / "detector"
 DEFAULT_MINUTES, BUILT_IN_MINUTES = 45.0, 2.0
 FINE_TUNING_RATE = 0.5
+# A square this much narrower than the smallest anchor overlaps it by a quarter at best.
+SMALLEST_OBJECT_IN_ANCHORS = 0.5
 
 
 def train(request: Request, folder: Path | None = None, cluster: Cluster | None = None) -> RunFolder:
@@ -112,8 +115,20 @@ def _new_settings(request: Request, data: Splits, cluster: Cluster) -> Settings:
         learning_rate=request.learning_rate or recipe.learning_rate,
     )
     canvas = Canvas.for_images([image.size for image in data.train.images], recipe.long_side, recipe.short_side)
+    _warn_of_small_objects(data.train, canvas, recipe.architecture)
     budget = _budget(request, recipe, len(data.train.images))
     return Settings(request, recipe, budget, data.train.class_names, canvas, start.description)
+
+
+def _warn_of_small_objects(labelled: LabelledSet, canvas: Canvas, architecture: Architecture) -> None:
+    sides = [
+        np.sqrt((image.boxes[:, 2:] - image.boxes[:, :2]).prod(axis=1)) * canvas.fitted(image.size)[0] / image.size[0]
+        for image in labelled.images
+    ]
+    side, anchor = np.median(np.concatenate(sides)), min(architecture.anchor_scales) * min(architecture.strides)
+    if side < SMALLEST_OBJECT_IN_ANCHORS * anchor:
+        message = "Half of the objects are under %.0f pixels wide at --size %d, and the smallest anchor has %.0f. %s"
+        logging.warning(message, side, canvas.long_side, anchor, "Raise --size, or cut the images into tiles.")
 
 
 def _architecture(base: Architecture, request: Request) -> Architecture:
