@@ -203,7 +203,7 @@ class _Loop:
         self.losses_since, self.losses = progress.seconds, []
         shown = ", ".join(_describe(name, value) for name, value in scores.items() if name.startswith("val_"))
         with tqdm.external_write_mode():
-            status = f"{min(self.budget.share_done(progress), 1):4.0%}, {self._time_left()} left, {speed:.0f} samples/s"
+            status = f"{min(self.budget.share_done(progress), 1):4.0%}, {self._time_left()} left, {speed:.1f} samples/s"
             logging.info("%s. Validation: %s%s", status, shown, " (best)" * is_best)
 
     def _save(self) -> None:

@@ -1,0 +1,37 @@
+"""The underwater model in exports/underwater."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+from tilt_keras.detection import Detector
+from tilt_keras.detection.export import compare
+from tilt_keras.detection.inference.detector import MODEL, shipped_file
+from tilt_keras.detection.labels.opening import open_split
+from tilt_keras.detection.network.weights import DetectorWeights, compiled
+from tilt_keras.detection.scoring import coco_scores, detect_all, spread
+
+
+@pytest.fixture(scope="module")
+def detector():
+    return Detector()
+
+
+def test_the_file_is_small_and_names_its_classes(detector):
+    assert shipped_file(MODEL).stat().st_size < 12e6
+    assert detector.class_names == ("holothurian", "echinus", "scallop")
+
+
+def test_open_water_holds_nothing(detector):
+    assert not len(detector.detect(np.full((300, 400, 3), (40, 150, 120), np.uint8), min_score=0.5).scores)
+
+
+def test_the_file_finds_real_animals_as_the_shipped_weights_do(detector, test_data):
+    labelled = spread(open_split(str(test_data / "underwater" / "uodd")), 40)
+    weights = DetectorWeights.load(shipped_file("weights.npz"))
+    in_keras = detect_all(partial(weights.canvas.detect, network=compiled(weights.network())), labelled)
+    in_file = detect_all(detector.detect, labelled)
+    assert coco_scores(labelled, in_file).overall["AP50"] > 0.55
+    comparison = compare(labelled, in_keras, in_file)
+    assert comparison.file_ap == pytest.approx(comparison.keras_ap, abs=0.03)
