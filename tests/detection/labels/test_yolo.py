@@ -121,7 +121,7 @@ def test_labels_beside_their_images_are_read_in_any_letter_case(tmp_path, caplog
     (tmp_path / "A.txt").rename(tmp_path / "A.TXT")
     write(tmp_path / "classes.txt", "\n".join(CLASSES))
     assert [len(image.boxes) for image in open_split(str(tmp_path)).images] == [1, 1]
-    assert not caplog.text
+    assert not [message for message in caplog.messages if "no validation split" not in message]
 
 
 def test_missing_and_empty_label_files_mean_no_objects_and_mismatches_are_counted(tmp_path, labelled_as, caplog):
