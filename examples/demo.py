@@ -50,7 +50,7 @@ def main() -> None:
     folder.mkdir(parents=True)
     before_and_after(folder).save(picture := folder / "before-and-after.jpg", quality=88)
     print(f"Wrote {picture}")
-    tilt_keras("train", "--init", "shipped", "--size", 160, "--minutes", TRAINING_MINUTES, "--run", folder / "run")
+    tilt_keras("train", "--init", "shipped", "--minutes", TRAINING_MINUTES, "--run", folder / "run")
     tilt_keras("export", "--run", folder / "run", "--pictures", 512, "-o", folder / "export")
     print(f"\nDone. Look at {picture} and {folder / 'run' / 'curves.png'}.")
 
