@@ -1,5 +1,6 @@
 """Where files that can be made again are kept."""
 
+import hashlib
 import os
 from pathlib import Path
 
@@ -27,3 +28,9 @@ def file_version(file: Path) -> tuple[int, int] | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
+
+
+def file_key(file: Path, detail: str = "") -> str:
+    """A name for what was made from this version of a file. `detail` is whatever else went into it."""
+    size, modified = file_version(file) or (0, 0)
+    return hashlib.blake2b(os.fsencode(f"{file.absolute()} {size} {modified}{detail}"), digest_size=16).hexdigest()

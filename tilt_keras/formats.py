@@ -7,7 +7,7 @@ from typing import Any
 from tilt_keras.errors import TiltError
 
 VERSIONS = {
-    "run": 2,
+    "run": 3,
     "weights": 2,
     "model": 1,
     "export report": 1,

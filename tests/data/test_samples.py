@@ -29,17 +29,25 @@ def test_a_sample_is_turned_by_its_label_in_pillows_direction(monkeypatch):
     rng = np.random.default_rng(0)
     for tilt in rng.uniform(-180, 180, 60):
         photo = bright_above(*rng.integers(100, 300, 2))
-        assert angles.angle_error(tilt_of(turned_disc(photo, tilt, SIZE, rng)), tilt) < 0.2
+        assert angles.angle_error(tilt_of(turned_disc(photo, 0.0, tilt, SIZE, rng)), tilt) < 0.2
         assert angles.angle_error(tilt_of(centre_square(Image.fromarray(photo), SIZE, tilt)), tilt) < 0.3
     by_pillow = Image.fromarray(bright_above(SIZE, SIZE)).rotate(7, Image.Resampling.BICUBIC)
     assert angles.angle_error(tilt_of(np.asarray(by_pillow)), 7) < 0.2
+
+
+def test_a_photos_own_lean_is_taken_out_of_its_samples():
+    rng = np.random.default_rng(2)
+    for lean, tilt in zip(rng.uniform(-8, 8, 60), rng.uniform(-180, 180, 60), strict=True):
+        turned = Image.fromarray(bright_above(300, 400)).rotate(lean, Image.Resampling.BICUBIC)
+        photo = np.asarray(turned)[40:-40, 40:-40]
+        assert angles.angle_error(tilt_of(turned_disc(photo, lean, tilt, SIZE, rng)), tilt) < 0.6
 
 
 def test_the_disc_never_reaches_past_the_photos_edge():
     rng = np.random.default_rng(1)
     for tilt in rng.uniform(0, 360, 200):
         framed = np.pad(np.full((*rng.integers(300, 600, 2), 3), 200, np.uint8), ((1, 1), (1, 1), (0, 0)))
-        assert turned_disc(framed, tilt, SIZE, rng)[DISC].min() == 200
+        assert turned_disc(framed, rng.choice((0, rng.uniform(-8, 8))), tilt, SIZE, rng)[DISC].min() == 200
 
 
 def test_the_stream_is_repeatable_from_any_place_and_follows_the_weights(tmp_path):

@@ -7,6 +7,7 @@ import pytest
 
 from tilt_keras import angles
 from tilt_keras.models.angle_head import bell_around
+from tilt_keras.models.attention import SpatialSelfAttention
 from tilt_keras.training import losses, optimizers
 from tilt_keras.training.muon import orthogonalize
 from tilt_keras.training.presets import PRESETS, Phase, Preset
@@ -62,6 +63,20 @@ def test_muon_keeps_a_gradients_directions_and_evens_their_lengths(shape):
     left, _, right = np.linalg.svd(np.random.default_rng(0).normal(size=shape), full_matrices=False)
     result = orthogonalize(keras.ops.array(left * np.geomspace(1, 0.01, 12) @ right, "float32"))
     np.testing.assert_allclose(left.T @ result @ right.T, np.eye(12), atol=0.35)
+
+
+def test_fine_tuning_moves_the_attentions_matrices_faster_and_its_alpha_more_slowly():
+    def first_steps(preset):
+        layer = SpatialSelfAttention(name="block_attention")
+        layer.build((1, 4, 4, 16))
+        weights, rng = [layer.output_kernel, layer.alpha], np.random.default_rng(0)
+        before = [weight.numpy() for weight in weights]
+        optimizer = optimizers.make_optimizer(replace(preset, learning_rate=1e-3))
+        optimizer.apply([keras.ops.array(rng.normal(size=weight.shape), "float32") for weight in weights], weights)
+        return np.array([np.linalg.norm(weight.numpy() - old) for weight, old in zip(weights, before, strict=True)])
+
+    kernel, alpha = first_steps(PRESETS["default"].for_fine_tuning(160, 160)) / first_steps(PRESETS["default"])
+    assert kernel > 5 and alpha < 0.2
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -1,4 +1,4 @@
-"""What format version 1 stored still opens."""
+"""What earlier format versions stored still opens."""
 
 import json
 from pathlib import Path
@@ -9,6 +9,7 @@ from tilt_keras.models.weights import TiltWeights, load_arrays, save_arrays
 from tilt_keras.shipped import shipped_file
 from tilt_keras.training import train as training
 from tilt_keras.training.loop import Budget
+from tilt_keras.training.optimizers import make_optimizer
 from tilt_keras.training.presets import PRESETS
 from tilt_keras.training.run_folder import RunFolder
 from tilt_keras.training.settings import Request
@@ -35,6 +36,16 @@ def test_the_command_that_began_a_version_1_run_finds_it_and_its_recipe(tmp_path
     assert training._find_run(request) == run
     recipe = training.stored_settings(run, request).recipe
     assert (recipe.architecture, recipe.frozen) == (PRESETS["default"].architecture, ("stem",))
+
+
+def test_a_version_2_fine_tuning_run_goes_on_with_the_samples_and_optimiser_that_it_began_with(tmp_path):
+    changes = {"init": "shipped", "size": None, "learning_rate": None}
+    record = SETTINGS_1 | {"format_version": 2, "request": SETTINGS_1["request"] | changes}
+    (tmp_path / "settings.json").write_text(json.dumps(record))
+    request = Request(None, "default", Budget(minutes=2.0), "shipped", 0, {})
+    recipe = training.stored_settings(RunFolder(tmp_path), request).recipe
+    optimizer = make_optimizer(recipe)
+    assert (recipe.level_share, optimizer.muon_shares, optimizer.adam_shares["alpha"]) == (0, {}, 6)
 
 
 def test_version_1_weights_give_the_same_network(tmp_path):

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.small_networks import shrink
+from tilt_keras import angles
 from tilt_keras.data.photo_set import PhotoSet
 from tilt_keras.training.loop import Budget
 from tilt_keras.training.presets import PRESETS
@@ -17,3 +18,15 @@ def test_a_multi_label_network_starts_at_the_share_of_targets_that_are_on(monkey
     task.initialize()
     logits = task.model(task.stream.batch(0, 2, 64)[0].astype(np.float32)).numpy()
     assert np.mean(1 / (1 + np.exp(-logits))) == pytest.approx(5 / 360, rel=0.05)
+
+
+def test_the_loss_knows_that_samples_crowd_near_level_so_the_network_need_not(monkeypatch, tmp_path, motorcycle):
+    shrink(monkeypatch.setattr)
+    motorcycle.save(file := str(tmp_path / "photo.jpg"))
+    request, recipe = Request(None, "default", Budget(steps=1), "none", 0, {}), PRESETS["default"]
+    task = TiltTask(Settings(request, recipe.for_fine_tuning(160, 160), ""), PhotoSet([file], [1.0], [file]))
+    task.model.get_layer("head").output_kernel.assign(0 * task.model.get_layer("head").output_kernel)
+    pixels, tilts = task.stream.batch(0, 90, 64)
+    assert np.mean(angles.angle_error(tilts, 0) < 24) > 0.3
+    level, upside_down = task.losses((pixels[:2], np.float32([0, 180]))).numpy()
+    assert upside_down - level > 2

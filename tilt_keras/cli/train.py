@@ -24,6 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--init", default="imagenet", metavar="FROM", help=starts)
     add("--batch-size", type=number(int, 2, 8192), metavar="N", help="samples per step (default: the preset's)")
     add("--learning-rate", type=number(float, 1e-9, 10), metavar="R", help="the highest rate (default: the preset's)")
+    leans = "measure each training photo's own small tilt by its verticals, instead of taking it as level"
+    add("--measure-leans", action="store_true", help=leans)
     add("--seed", type=number(int, 0, 1e6), default=0, metavar="N", help="for the first weights and the samples")
 
 
@@ -47,6 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         interval=arguments.interval,
         size=arguments.size,
         learning_rate=arguments.learning_rate,
+        measure_leans=arguments.measure_leans,
     )
     finished = train(request, arguments.folder)
     if not training_cluster().is_chief:

@@ -14,10 +14,11 @@ from tilt_keras.errors import TiltError
 
 @dataclass(frozen=True)
 class Label:
-    """`scene` is empty where the table names none."""
+    """`scene` is empty where the table names none. A photo that no table lists is only assumed to be level."""
 
     tilt_deg: float = 0.0
     scene: str = ""
+    is_listed: bool = False
 
 
 def labels_of(folder: Path, files: list[Path]) -> dict[Path, Label]:
@@ -57,7 +58,7 @@ def read_labels(tables: Iterable[Path]) -> dict[Path, Label]:
             file = file if file.exists() else table.parent / row.file.replace("\\", "/")
             if row.angle_deg is None:
                 raise TiltError(f"{table}, line {row.line}: {row.file} has no tilt_deg.")
-            label = Label(row.angle_deg, " ".join(row.scene.casefold().split()))
+            label = Label(row.angle_deg, " ".join(row.scene.casefold().split()), is_listed=True)
             first = labels.setdefault(file, label)
             if first.scene != label.scene or angles.angle_error(first.tilt_deg, label.tilt_deg) > 1e-6:
                 raise TiltError(f"{table}, line {row.line}: {row.file} is listed before, with another tilt or scene.")

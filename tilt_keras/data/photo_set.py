@@ -10,6 +10,7 @@ from absl import logging
 from tilt_keras.data import public_sets, scenes
 from tilt_keras.data.labels import labels_of
 from tilt_keras.data.layout import given_sides
+from tilt_keras.data.leans import measured_leans
 from tilt_keras.data.split import split, split_as_before
 from tilt_keras.data.store import StoredPhoto, store_photos
 from tilt_keras.errors import TiltError, UsageError
@@ -19,16 +20,20 @@ from tilt_keras.photos.finding import PhotoFinder
 @dataclass(frozen=True)
 class PhotoSet:
     """Small upright JPEG files. `weights` says how often each training photo is drawn, and `held_out` has the
-    validation photos' names within the user's folder."""
+    validation photos' names within the user's folder. `leans_deg` has the training photos' own tilts, if measured."""
 
     train: list[str]
     weights: list[float]
     validation: list[str]
     held_out: list[str] = field(default_factory=list)
+    leans_deg: list[float] = field(default_factory=list)
 
 
 def load_photo_set(
-    data: Path | str | None, source_weights: Mapping[str, float], held_out: Collection[str] = ()
+    data: Path | str | None,
+    source_weights: Mapping[str, float],
+    held_out: Collection[str] = (),
+    measure_leans: bool = False,
 ) -> PhotoSet:
     """The photos of a folder, of the public set whose name is given as a string, or of the built-in scenes for None.
 
@@ -61,6 +66,7 @@ def load_photo_set(
         _weights([names[photo.original] for photo in train], source_weights),
         [photo.jpeg for photo in validation],
         [names[photo.original] for photo in validation],
+        _leans(train) if measure_leans else [],
     )
 
 
@@ -82,6 +88,15 @@ def _readable_photos(folder: Path) -> list[StoredPhoto]:
     if not photos:
         raise TiltError(f"{folder} holds no readable photos.")
     return photos
+
+
+def _leans(photos: list[StoredPhoto]) -> list[float]:
+    """A label of the user's own counts for more than lines do."""
+    files = [photo.jpeg for photo in photos if not photo.is_labelled]
+    measured = dict(zip(files, measured_leans(files), strict=True))
+    leaning = sum(abs(lean) > 1 for lean in measured.values())
+    logging.info("By their verticals, %d of %d unlabelled training photos lean by over 1°.", leaning, len(files))
+    return [measured.get(photo.jpeg, 0.0) for photo in photos]
 
 
 def _weights(names: list[str], source_weights: Mapping[str, float]) -> list[float]:

@@ -3,8 +3,6 @@
 A 12 MP original takes longer to decode than the network takes to learn from it, so training reads the copies.
 """
 
-import hashlib
-import os
 import sqlite3
 import struct
 from collections.abc import Iterator, Mapping
@@ -19,7 +17,7 @@ from PIL import ExifTags, Image
 from tqdm import tqdm
 
 from tilt_keras.atomic import replacing
-from tilt_keras.cache import cache_folder, file_version
+from tilt_keras.cache import cache_folder, file_key
 from tilt_keras.data.fingerprint import fingerprint
 from tilt_keras.data.labels import Label
 from tilt_keras.photos.reading import PhotoError, open_photo, read_photo, stated_orientation
@@ -41,6 +39,7 @@ class StoredPhoto(NamedTuple):
     fingerprint: bytes
     taken_s: float | None
     scene: str = ""
+    is_labelled: bool = False
 
 
 def store_photos(labels: Mapping[Path, Label]) -> Iterator[StoredPhoto]:
@@ -65,16 +64,14 @@ def store_photos(labels: Mapping[Path, Label]) -> Iterator[StoredPhoto]:
             for key, file in chunk.items():
                 if row := rows[key]:
                     jpeg = _copy_path(folder, key) if row[0] else file
-                    yield StoredPhoto(str(file), str(jpeg), row[1], row[2], labels[file].scene)
+                    yield StoredPhoto(str(file), str(jpeg), row[1], row[2], labels[file].scene, labels[file].is_listed)
 
 
 _Row = tuple[bool, bytes, float | None]
 
 
 def _key(file: Path, tilt_deg: float) -> str:
-    size, modified = file_version(file) or (0, 0)
-    identity = f"{file.absolute()} {size} {modified}" + (f" {tilt_deg}" if tilt_deg else "")
-    return hashlib.blake2b(os.fsencode(identity), digest_size=16).hexdigest()
+    return file_key(file, f" {tilt_deg}" if tilt_deg else "")
 
 
 def _copy_path(folder: Path, key: str) -> Path:

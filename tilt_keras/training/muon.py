@@ -25,6 +25,10 @@ ADAM_SHARES = {
     "_kernel": 0.15,
     "": 0.3,
 }
+# By Adam, the attention's matrices barely move, and α jitters by as much as its own size. W_V's step is multiplied by
+# α, which is about a fifth.
+AWAKE_ADAM_SHARES = ADAM_SHARES | {"alpha": 0.4, "position_slopes": 6.0}
+AWAKE_MUON_SHARES = {"_attention/output_kernel": 5.0, "_attention/": 1.0}
 
 
 class Muon(keras.optimizers.Optimizer):
@@ -32,23 +36,31 @@ class Muon(keras.optimizers.Optimizer):
 
     With the norms frozen, a few directions dominate a kernel's gradient and cap Adam's learning rate. Here all
     directions move equally. The learning rate is the step's length relative to a kernel with unit columns.
+    `muon_shares` names further matrices to move this way, each with its share of the learning rate.
     """
 
     def __init__(
-        self, learning_rate: float, kernel_decay: float, adam_shares: Mapping[str, float] = ADAM_SHARES, **kwargs: Any
+        self,
+        learning_rate: float,
+        kernel_decay: float,
+        adam_shares: Mapping[str, float] = ADAM_SHARES,
+        muon_shares: Mapping[str, float] | None = None,
+        **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.kernel_decay = kernel_decay
         self.adam_shares = dict(adam_shares)
+        self.muon_shares = dict(muon_shares or {})
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
             return
         super().build(variables)
         self._momenta = [self.add_variable_from_reference(variable, "momentum") for variable in variables]
+        self._shares = [self._muon_share(variable) for variable in variables]
         self._squares = [
-            None if _is_pointwise(variable) else self.add_variable_from_reference(variable, "squares")
-            for variable in variables
+            None if share else self.add_variable_from_reference(variable, "squares")
+            for variable, share in zip(variables, self._shares, strict=True)
         ]
         self._paths = [variable.path for variable in variables]
 
@@ -60,7 +72,8 @@ class Muon(keras.optimizers.Optimizer):
         if squares is None:
             inputs, outputs = variable.shape[-2:]
             ahead = ops.reshape(MOMENTUM * momentum + (1 - MOMENTUM) * gradient, (inputs, outputs))
-            direction, share = ops.reshape(orthogonalize(ahead), variable.shape), max(1, outputs / inputs) ** 0.5
+            direction = ops.reshape(orthogonalize(ahead), variable.shape)
+            share = self._shares[index] * max(1, outputs / inputs) ** 0.5
         else:
             mean_square = SQUARES_MOMENTUM * squares + (1 - SQUARES_MOMENTUM) * ops.square(gradient)
             self.assign(squares, mean_square)
@@ -73,8 +86,15 @@ class Muon(keras.optimizers.Optimizer):
             step = step + variable * (learning_rate * self.kernel_decay)
         self.assign_sub(variable, step)
 
+    def _muon_share(self, variable: keras.Variable) -> float:
+        """0 for a weight that Adam moves."""
+        if len(variable.shape) == 2:
+            return next((share for part, share in self.muon_shares.items() if part in variable.path), 0.0)
+        return float(len(variable.shape) == 4 and variable.shape[0] == 1)
+
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"kernel_decay": self.kernel_decay, "adam_shares": dict(self.adam_shares)}
+        shares = {"adam_shares": dict(self.adam_shares), "muon_shares": dict(self.muon_shares)}
+        return super().get_config() | {"kernel_decay": self.kernel_decay} | shares
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:
@@ -87,7 +107,3 @@ def orthogonalize(matrix: Tensor) -> Tensor:
         gram = ops.matmul(x, ops.transpose(x))
         x = ops.matmul(a * ops.eye(x.shape[0]) + b * gram + c * ops.matmul(gram, gram), x)
     return x
-
-
-def _is_pointwise(variable: keras.Variable) -> bool:
-    return len(variable.shape) == 4 and variable.shape[0] == 1

@@ -25,6 +25,8 @@ class Preset:
             "angle" is the paper's for regression.
         schedule: "linear" warms up and falls to 0 at the end of the budget. "exponential" is the paper's.
         frozen: Layers whose names start with one of these keep their first weights.
+        level_share: The share of the samples that lie near level. It needs the "gaussian" loss.
+        awake_attention: α has left 0 already, so Muon can steady it and take over the attention's matrices.
     """
 
     architecture: Architecture
@@ -36,6 +38,8 @@ class Preset:
     schedule: Literal["linear", "exponential", "constant"]
     batch_size: int
     frozen: tuple[str, ...] = ()
+    level_share: float = 0.0
+    awake_attention: bool = False
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Preset":
@@ -54,9 +58,14 @@ class Preset:
         return self._with_sizes(sizes)
 
     def for_fine_tuning(self, known_size: int, size: int) -> "Preset":
-        """For weights that know tilt at `known_size` already: no smaller input than that, and gentler steps."""
+        """For weights that know tilt at `known_size` already: no smaller input, gentler steps, more level samples."""
         sizes = (size if phase.size == self.phases[-1].size else min(known_size, size) for phase in self.phases)
-        return replace(self._with_sizes(sizes), learning_rate=self.learning_rate * FINE_TUNING_RATE)
+        return replace(
+            self._with_sizes(sizes),
+            learning_rate=self.learning_rate * FINE_TUNING_RATE,
+            level_share=FINE_TUNING_LEVEL_SHARE if self.loss == "gaussian" else 0.0,
+            awake_attention=True,
+        )
 
     def _with_sizes(self, sizes: Iterable[int]) -> "Preset":
         phases: list[Phase] = []
@@ -67,6 +76,7 @@ class Preset:
 
 
 FINE_TUNING_RATE = 0.2
+FINE_TUNING_LEVEL_SHARE = 1 / 3
 SIZE_STEP, SMALLEST_SIZE = 32, 64
 
 _DEFAULT = Preset(

@@ -22,6 +22,7 @@ class Request:
     interval: float | None = None
     size: int | None = None
     learning_rate: float | None = None
+    measure_leans: bool = False
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Request":

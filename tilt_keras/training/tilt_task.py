@@ -10,6 +10,7 @@ from tilt_keras import angles
 from tilt_keras.data import public_sets
 from tilt_keras.data.photo_set import PhotoSet
 from tilt_keras.data.pipeline import SampleStream
+from tilt_keras.data.tilt_mix import TiltMix
 from tilt_keras.data.turned_set import TurnedSet
 from tilt_keras.models.int8 import round_kernel, set_int8
 from tilt_keras.models.int8_calibration import calibrate_ranges
@@ -46,7 +47,8 @@ class TiltTask:
         self.variables = [v for v in self.model.trainable_variables if not v.path.startswith(self.recipe.frozen)]
         self.optimizer = optimizers.make_optimizer(self.recipe)
         self.optimizer.build(self.variables)
-        self.stream = SampleStream.of(photos.train, photos.weights, settings.request.seed)
+        mix = TiltMix(self.recipe.level_share)
+        self.stream = SampleStream.of(photos.train, photos.weights, settings.request.seed, photos.leans_deg, mix)
         budget = settings.request.budget
         is_short = budget.steps < SHORT_RUN_STEPS if budget.steps else (budget.minutes or 0) < SHORT_RUN_MINUTES
         samples = SHORT_RUN_VALIDATION_SAMPLES if is_short else VALIDATION_SAMPLES
@@ -84,7 +86,8 @@ class TiltTask:
 
     def losses(self, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         pixels, tilts = batch
-        return self._losses(self.model(tf.cast(pixels, tf.float32), training=True), tilts)
+        logits = self.model(tf.cast(pixels, tf.float32), training=True)
+        return self._losses(logits + self.stream.mix.log_odds(), tilts)
 
     def _losses(self, logits: tf.Tensor, tilts: tf.Tensor) -> tf.Tensor:
         return LOSSES[self.recipe.loss](logits, tilts, self.recipe.width_deg)

@@ -31,8 +31,8 @@ def train(request: Request, folder: Path | None = None, cluster: Cluster | None 
     with ExitStack() as claims:
         opened = cluster.from_chief(lambda: _open_run(request, folder, claims))
         run, settings = RunFolder(Path(opened["path"])), Settings.from_record(opened["settings"])
-        weights = settings.request.source_weights
-        photos = cluster.together(lambda: load_photo_set(request.data, weights, opened["held_out"]))
+        weights, leans = settings.request.source_weights, settings.request.measure_leans
+        photos = cluster.together(lambda: load_photo_set(request.data, weights, opened["held_out"], leans))
         _check_same_photos(photos, cluster)
         cluster.from_chief(lambda: _record_start(run, settings, photos))
         logging.info("Training the %s preset on %s, in %s.", settings.request.preset, cluster.description, run.path)
