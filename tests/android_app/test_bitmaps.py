@@ -9,7 +9,7 @@ from tilt_keras.inference.decision import Rules, decide
 from tilt_keras.inference.estimator import SHORT_SIDE, Estimate, TiltEstimator
 from tilt_keras.inference.litert_network import LiteRtNetwork
 from tilt_keras.inference.prior import log_prior
-from tilt_keras.inference.views import all_views
+from tilt_keras.inference.views import centre_views
 from tilt_keras.photos.geometry import levelling
 from tilt_keras.photos.reading import read_photo
 from tilt_keras.photos.squares import centre_square
@@ -98,7 +98,7 @@ def test_a_camera_frame_gets_what_predict_fast_and_straighten_give(app, network,
 def test_all_views_are_averaged_as_in_python(app, network, cameraman, quarters):
     shown = np.rot90(crooked(cameraman, -6), quarters)
     kotlin = app.estimate(network, shown, all_views=True)
-    python = Estimate.of(angles.from_logits(all_views(network, Image.fromarray(shown)) + log_prior()))
+    python = Estimate.of(angles.from_logits(centre_views(network, Image.fromarray(shown)) + log_prior()))
     assert (kotlin.tilt_deg, kotlin.confidence) == (python.tilt_deg, python.confidence)
 
 

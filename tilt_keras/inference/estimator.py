@@ -15,7 +15,7 @@ from tilt_keras.photos.reading import Photo, read_photo
 from tilt_keras.shipped import shipped_file
 
 SHORT_SIDE = 600
-# Eight views see the same pixels, so they are worth little more than one, but their average errs less than one does.
+# The views see much the same pixels, so they are worth little more than one, but their average errs less than one does.
 VIEWS_WORTH = 1.3
 
 
@@ -44,7 +44,7 @@ class TiltEstimator:
 
     Args:
         model: A `.tflite` file from `tilt-keras export`. The default is the shipped one.
-        fast: One pass of the network, as on a phone. Otherwise eight views, refined by lines and the horizon.
+        fast: One pass of the network, as on a phone. Otherwise twelve views, refined by lines and the horizon.
         any_angle: Expect all angles equally, instead of photos that are mostly near level.
     """
 
@@ -61,7 +61,8 @@ class TiltEstimator:
         image = read_photo(photo, SHORT_SIDE)
         if self.fast:
             return Estimate.of(angles.from_logits(one_view(self.network, image) + self._log_prior))
-        distribution = angles.from_logits(VIEWS_WORTH * all_views(self.network, image) + self._log_prior)
+        evidence = all_views(self.network, image, self._log_prior)
+        distribution = angles.from_logits(VIEWS_WORTH * evidence + self._log_prior)
         refined = Estimate.of(refine(image, distribution))
         confidence = cautious_confidence(refined.tilt_deg, refined.distribution, distribution)
         return replace(refined, confidence=round(confidence, 3))

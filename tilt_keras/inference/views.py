@@ -7,10 +7,15 @@ import numpy as np
 from PIL import Image
 
 from tilt_keras import angles
+from tilt_keras.photos.reading import read_photo
 from tilt_keras.photos.squares import centre_square
 
 # Each is (quarter turns, mirrored). They cost no resampling.
 VIEWS = tuple(itertools.product(range(4), (False, True)))
+# Levelled views look at the two ends of a 3:2 photo, and no farther out in a wider one.
+LONGEST_SHAPE = 1.5
+# They stop short of level on either side, so that a wrong first answer does not confirm itself.
+OFF_LEVEL_DEG = 4
 
 
 class Network(Protocol):
@@ -25,7 +30,7 @@ def one_view(network: Network, image: Image.Image) -> np.ndarray:
     return angles.log_of(network(centre_square(image, network.size)[None])[0])
 
 
-def all_views(network: Network, image: Image.Image) -> np.ndarray:
+def centre_views(network: Network, image: Image.Image) -> np.ndarray:
     """Log-probabilities averaged over the centre square's quarter turns and their mirror images.
 
     The views see the same pixels, so they are averaged, not multiplied as independent evidence would be.
@@ -33,3 +38,30 @@ def all_views(network: Network, image: Image.Image) -> np.ndarray:
     square = centre_square(image, network.size)
     looks = network(np.stack([np.rot90(square[:, ::-1] if mirrored else square, turns) for turns, mirrored in VIEWS]))
     return np.mean([angles.log_of(angles.undo_view(look, *view)) for look, view in zip(looks, VIEWS, strict=True)], 0)
+
+
+def levelled_views(network: Network, image: Image.Image, rough_deg: float) -> np.ndarray:
+    """Log-probabilities averaged over the squares at both ends of the photo, turned to about level.
+
+    They show what the centre square leaves out, at the angles that the network has practised most.
+    """
+    small = read_photo(image, 2 * network.size)
+    side = min(small.size)
+    width, height = (min(length, LONGEST_SHAPE * side) for length in small.size)
+    squares, views = [], []
+    for end, mirrored in itertools.product((-1, 1), (False, True)):
+        turn = -round(rough_deg) + OFF_LEVEL_DEG * end * (-1 if mirrored else 1)
+        shift = (end * (width - side) / 2, end * (height - side) / 2)
+        square = centre_square(small, network.size, turn, shift)
+        squares.append(square[:, ::-1] if mirrored else square)
+        views.append((turn, mirrored))
+    looks = zip(network(np.stack(squares)), views, strict=True)
+    undone = [np.roll(angles.undo_view(look, 0, mirrored), -turn) for look, (turn, mirrored) in looks]
+    return np.mean(angles.log_of(np.array(undone)), 0)
+
+
+def all_views(network: Network, image: Image.Image, log_prior: np.ndarray) -> np.ndarray:
+    """The centre's and the levelled views' log-probabilities, in equal parts. The prior only aims the latter."""
+    centre = centre_views(network, image)
+    rough_deg = float(angles.decode(angles.from_logits(centre + log_prior))[0])
+    return (centre + levelled_views(network, image, rough_deg)) / 2

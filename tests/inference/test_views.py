@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from tilt_keras import angles
+from tilt_keras.inference import views
+
+
+class BrightIsUp:
+    """A network that measures in which direction its disc gets brighter, and keeps what it was shown."""
+
+    size = 32
+
+    def __call__(self, squares):
+        self.shown = squares
+        y, x = np.mgrid[:32, :32] - 15.5
+        disc = np.hypot(x, y) < 14
+        right, down = (squares[..., 0][:, disc] @ along[disc] for along in (x, y))
+        return angles.from_logits(-0.5 * (angles.offsets_from(np.degrees(np.arctan2(-right, -down))) / 2) ** 2)
+
+
+def ramp(width, height, tilt):
+    y, x = np.mgrid[:height, :width]
+    up = -x * np.sin(np.radians(tilt)) - y * np.cos(np.radians(tilt))
+    return Image.fromarray(np.uint8(255 * (up - up.min()) / np.ptp(up))).convert("RGB")
+
+
+def test_levelled_views_give_the_photos_tilt_whatever_its_shape_and_however_wrong_the_first_answer():
+    rng = np.random.default_rng(0)
+    for tilt in rng.uniform(-180, 180, 30):
+        evidence = views.levelled_views(BrightIsUp(), ramp(*rng.integers(50, 200, 2), tilt), rng.uniform(-180, 180))
+        assert angles.angle_error(angles.decode(angles.from_logits(evidence))[0], tilt) < 0.5
+
+
+@pytest.mark.parametrize("quarters", [0, 1])
+def test_levelled_views_reach_the_ends_of_a_photo_but_not_of_a_panorama(quarters):
+    def blues_seen(width):
+        pixels = np.zeros((100, width, 3), np.uint8)
+        pixels[:, :20, 2] = pixels[:, -20:, 2] = 255
+        views.levelled_views(network := BrightIsUp(), Image.fromarray(np.rot90(pixels, quarters)), 0.0)
+        return network.shown[..., 2].max(axis=(1, 2)).tolist()
+
+    assert (blues_seen(150), blues_seen(400)) == ([255] * 4, [0] * 4)
