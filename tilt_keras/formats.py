@@ -8,7 +8,7 @@ from tilt_keras.errors import TiltError
 
 VERSIONS = {
     "run": 3,
-    "weights": 2,
+    "weights": 3,
     "model": 1,
     "export report": 1,
     "straighten report": 1,

@@ -9,7 +9,7 @@ from tilt_keras.errors import TiltError
 from tilt_keras.models import imagenet
 from tilt_keras.models.architecture import Architecture
 from tilt_keras.models.attention import SpatialSelfAttention
-from tilt_keras.models.balancing import PEAK, balance
+from tilt_keras.models.balancing import PEAK, amplify_faint_channels, balance
 from tilt_keras.models.hard_swish import hard_swish
 from tilt_keras.models.int8 import observe_ranges
 from tilt_keras.models.mobilenet import mobilenet_v3_large
@@ -18,6 +18,7 @@ from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights, assign_arrays, load_arrays, save_arrays
 from tilt_keras.shipped import shipped_file
 from tilt_keras.training.presets import PRESETS
+from tilt_keras.training.starting_point import NEW_TO_IMAGENET
 
 CAT = skimage.data.chelsea()[None, 40:264, 110:334].astype(np.float32)
 # What timm 1.0.32 on PyTorch answers for CAT with mobilenetv3_large_100.ra_in1k: its top five, and five others.
@@ -56,16 +57,31 @@ def test_resnet_50_gives_timms_answer():
     np.testing.assert_allclose(logits[list(TIMM_RESNET_LOGITS)], list(TIMM_RESNET_LOGITS.values()), atol=2e-3)
 
 
-def test_balancing_evens_out_the_channels_and_keeps_the_answer(imagenet_arrays):
+@pytest.fixture
+def network(imagenet_arrays):
     network = build_tilt_network(replace(PRESETS["default"].architecture, bounded=False))
-    assign_arrays(
-        network, imagenet.narrow_head(imagenet_arrays, 720), "timm", ("_attention/", "head/output", "/bounds")
-    )
+    assign_arrays(network, imagenet.narrow_head(imagenet_arrays, 720), "timm", NEW_TO_IMAGENET)
+    return network
+
+
+def test_balancing_evens_out_the_channels_and_keeps_the_answer(network):
     before = network(CAT).numpy()
     balance(network, [CAT])
     np.testing.assert_allclose(network(CAT), before, atol=1e-3 * np.abs(before).max())
-    peaks = dict(observe_ranges(network, [CAT]))["block1_0_depthwise/output"].max(axis=(0, 1, 2))
-    assert (peaks.max(), np.median(peaks)) == pytest.approx((PEAK, PEAK), rel=1e-3)
+    maps = dict(observe_ranges(network, [CAT]))
+    for name in ("stem/output", "block1_0_depthwise/output"):
+        peaks = maps[name].max(axis=(0, 1, 2))
+        assert (peaks.max(), np.quantile(peaks, 0.4)) == pytest.approx((PEAK, PEAK), rel=1e-3)
+
+
+def test_faint_hard_swish_channels_are_amplified_and_the_answer_barely_moves(network):
+    def faint_channels():
+        return np.sum(dict(observe_ranges(network, [CAT]))["block3_1_expand/output"].std(axis=(0, 1, 2)) < 0.05)
+
+    before, faint = network(CAT).numpy(), faint_channels()
+    amplify_faint_channels(network)
+    assert faint > 20 and faint_channels() < faint / 4
+    assert np.linalg.norm(network(CAT) - before) < 0.15 * np.linalg.norm(before)
 
 
 def test_the_papers_network_has_attention_on_four_sizes_and_4_million_parameters():

@@ -1,11 +1,13 @@
 """What earlier format versions stored still opens."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from tilt_keras.models.weights import TiltWeights, load_arrays, save_arrays
+from tilt_keras.models.weights import TiltWeights, load_arrays, named_arrays, save_arrays
 from tilt_keras.shipped import shipped_file
 from tilt_keras.training import train as training
 from tilt_keras.training.loop import Budget
@@ -35,7 +37,8 @@ def test_the_command_that_began_a_version_1_run_finds_it_and_its_recipe(tmp_path
     request = Request(None, "default", Budget(minutes=2.0), "imagenet", 0, {})
     assert training._find_run(request) == run
     recipe = training.stored_settings(run, request).recipe
-    assert (recipe.architecture, recipe.frozen) == (PRESETS["default"].architecture, ("stem",))
+    assert recipe.architecture == replace(PRESETS["default"].architecture, shortcut_gain=False)
+    assert recipe.frozen == ("stem",)
 
 
 def test_a_version_2_fine_tuning_run_goes_on_with_the_samples_and_optimiser_that_it_began_with(tmp_path):
@@ -48,12 +51,15 @@ def test_a_version_2_fine_tuning_run_goes_on_with_the_samples_and_optimiser_that
     assert (recipe.level_share, optimizer.muon_shares, optimizer.adam_shares["alpha"]) == (0, {}, 6)
 
 
-def test_version_1_weights_give_the_same_network(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_weights_from_before_the_shortcut_had_a_gain_open_whole(tmp_path, version):
     arrays, record = load_arrays(shipped_file("weights.npz"))
-    save_arrays(tmp_path / "old.npz", arrays, record | {"format_version": 1, "architecture": ARCHITECTURE_1})
-    old, new = TiltWeights.load(tmp_path / "old.npz"), TiltWeights.load(shipped_file("weights.npz"))
-    assert old.architecture == new.architecture
-    np.testing.assert_array_equal(old.network().get_layer("head").output_kernel, arrays["head/output_kernel"])
+    arrays = {name: array for name, array in arrays.items() if "_shortcut" not in name}
+    architecture = ARCHITECTURE_1 | ({"backbone": "mobilenet_v3_large", "regression": False} if version == 2 else {})
+    save_arrays(tmp_path / "old.npz", arrays, record | {"format_version": version, "architecture": architecture})
+    old = TiltWeights.load(tmp_path / "old.npz")
+    assert old.architecture == replace(PRESETS["default"].architecture, shortcut_gain=False)
+    np.testing.assert_equal(named_arrays(old.network()), arrays)
 
 
 def test_metrics_from_before_a_column_existed_are_kept(tmp_path):

@@ -22,8 +22,8 @@ class Attention:
 
 @dataclass(frozen=True)
 class Architecture:
-    """See `ConvNorm` for `folded_norm`, `bounded` and `symmetric_padding`, and `AngleHead` for `head_units`,
-    `harmonics` and `regression`."""
+    """See `ConvNorm` for `folded_norm`, `bounded` and `symmetric_padding`, `AngleHead` for `head_units`,
+    `harmonics` and `regression`, and `ChannelGain` for `shortcut_gain`."""
 
     attention: Attention | None = field(default_factory=Attention)
     head_units: int = 720
@@ -34,6 +34,7 @@ class Architecture:
     symmetric_padding: bool = True
     backbone: Backbone = "mobilenet_v3_large"
     regression: bool = False
+    shortcut_gain: bool = False
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Architecture":

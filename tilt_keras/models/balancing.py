@@ -1,4 +1,4 @@
-"""Rescales an unbounded MobileNetV3, without changing its answers, so that ReLU6 and 8 bits fit it.
+"""Rescales an unbounded MobileNetV3's channels, so that ReLU6 and 8 bits fit it.
 
 In the ImageNet weights, one channel of a map may peak at 1 and its neighbour at 90, and they share one int8 range.
 ReLU and linear channels can be scaled freely if the next kernel undoes it (Nagel et al., 2019).
@@ -17,6 +17,8 @@ from tilt_keras.models.mobilenet import BLOCKS
 
 PEAK = 4.5
 WEAKEST_CHANNEL = 0.2
+NEARLY_LINEAR, LARGEST_AMPLIFICATION = 0.7, 12.0
+SCALING_WEIGHTS = ("gamma", "beta", "gain")
 
 
 @dataclass
@@ -31,7 +33,7 @@ class _Channels:
 def balance(model: keras.Model, batches: Iterable[np.ndarray]) -> None:
     """Makes every free channel peak near 4.5 on these pictures, and gives every kernel columns of length 1.
 
-    The model must have no attention, or α at 0.
+    The answers stay the same. The model must have no attention, or α at 0.
     """
     peaks = defaultdict(list)
     for name, values in observe_ranges(model, batches):
@@ -40,13 +42,29 @@ def balance(model: keras.Model, batches: Iterable[np.ndarray]) -> None:
     for channels in _free_channels(model):
         peak = np.max([np.mean(peaks[name], axis=0) for name in channels.ranges], axis=0)
         scale = PEAK / np.maximum(peak, WEAKEST_CHANNEL * peak.mean() + 1e-6)
-        for name in (f"{writer}/{kind}" for writer in channels.writers for kind in ("gamma", "beta")):
+        for name in weights.keys() & {f"{writer}/{kind}" for writer in channels.writers for kind in SCALING_WEIGHTS}:
             weights[name].assign(weights[name] * scale)
         for name in channels.readers:
-            weights[name].assign(weights[name] / (scale if "depthwise" in name else scale[:, None]))
+            weights[name].assign(weights[name] / (scale if "depthwise" in name or "gain" in name else scale[:, None]))
     for layer in model.layers:
         if isinstance(layer, ConvNorm):
             _normalize_kernel(layer)
+
+
+def amplify_faint_channels(model: keras.Model) -> None:
+    """Scales up the hard-swish expansions that never leave the surroundings of 0, and undoes it in the next norm.
+
+    They span a few of the 256 levels, and the depthwise kernel multiplies them by up to 50. Hard-swish is nearly
+    linear there, so the answers change only a little, which training makes up for.
+    """
+    for block in BLOCKS:
+        if block.activation == "hard_swish":
+            expand, depthwise = (model.get_layer(f"{block.name}_{part}") for part in ("expand", "depthwise"))
+            reach = np.abs(expand.beta.numpy()) + 3 * np.abs(expand.gamma.numpy())
+            scale = NEARLY_LINEAR / reach.clip(NEARLY_LINEAR / LARGEST_AMPLIFICATION, NEARLY_LINEAR)
+            for weight in (expand.gamma, expand.beta, depthwise.mean):
+                weight.assign(weight * scale)
+            depthwise.gamma.assign(depthwise.gamma / scale)
 
 
 def _free_channels(model: keras.Model) -> list[_Channels]:
@@ -61,6 +79,9 @@ def _free_channels(model: keras.Model) -> list[_Channels]:
                 groups.append(_Channels([expand], [f"{expand}/output"], [f"{depthwise}/kernel"]))
             gate = [f"{block.name}_se/reduce_kernel"] if block.se_units else []
             groups.append(_Channels([depthwise], [f"{depthwise}/output"], [f"{project}/kernel", *gate]))
+        if (shortcut := f"{block.name}_shortcut") in names:
+            stream.readers.append(f"{shortcut}/gain")
+            groups.append(stream := _Channels([shortcut], [f"{shortcut}/output"]))
         if f"{block.name}_sum" in names:
             stream.writers.append(project)
             stream.ranges.append(f"{block.name}_sum")

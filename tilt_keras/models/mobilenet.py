@@ -7,6 +7,7 @@ import keras
 
 from tilt_keras.models.architecture import Architecture
 from tilt_keras.models.attention import SpatialSelfAttention
+from tilt_keras.models.channel_gain import ChannelGain
 from tilt_keras.models.conv_norm import Activation, ConvNorm
 from tilt_keras.models.int8 import Int8Range, Tensor
 from tilt_keras.models.squeeze_excite import SqueezeExcite
@@ -59,7 +60,7 @@ def mobilenet_v3_large(x: Tensor, architecture: Architecture) -> dict[int, Tenso
     x = conv(STEM_FILTERS, 3, 2, architecture.stem_activation, name="stem")(x)
     stride, maps = 2, {}
     for block in BLOCKS:
-        x = _inverted_residual(x, block, conv)
+        x = _inverted_residual(x, block, conv, architecture.shortcut_gain and block is BLOCKS[0])
         stride *= block.stride
         if block.attention and (attention := architecture.attention):
             x = SpatialSelfAttention(
@@ -74,7 +75,7 @@ def mobilenet_v3_large(x: Tensor, architecture: Architecture) -> dict[int, Tenso
     return maps | {stride: conv(TOP_FILTERS, activation="hard_swish", name="top")(x)}
 
 
-def _inverted_residual(inputs: Tensor, block: Block, conv: "partial[ConvNorm]") -> Tensor:
+def _inverted_residual(inputs: Tensor, block: Block, conv: "partial[ConvNorm]", shortcut_gain: bool) -> Tensor:
     x = inputs
     if block.expanded != inputs.shape[-1]:
         x = conv(block.expanded, activation=block.activation, name=f"{block.name}_expand")(x)
@@ -83,5 +84,6 @@ def _inverted_residual(inputs: Tensor, block: Block, conv: "partial[ConvNorm]") 
         x = SqueezeExcite(block.se_units, name=f"{block.name}_se")(x)
     x = conv(block.filters, name=f"{block.name}_project")(x)
     if block.stride == 1 and block.filters == inputs.shape[-1]:
-        x = Int8Range(name=f"{block.name}_sum")(keras.layers.Add(name=f"{block.name}_add")([inputs, x]))
+        shortcut = ChannelGain(name=f"{block.name}_shortcut")(inputs) if shortcut_gain else inputs
+        x = Int8Range(name=f"{block.name}_sum")(keras.layers.Add(name=f"{block.name}_add")([shortcut, x]))
     return x

@@ -87,6 +87,7 @@ _DEFAULT = Preset(
         folded_norm=True,
         bounded=True,
         symmetric_padding=False,
+        shortcut_gain=True,
     ),
     phases=(Phase(0.0, 128), Phase(0.6, 160), Phase(0.92, 160, int8=True)),
     loss="gaussian",

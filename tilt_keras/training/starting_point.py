@@ -12,14 +12,14 @@ import tensorflow as tf
 from tilt_keras.errors import TiltError
 from tilt_keras.models import imagenet
 from tilt_keras.models.architecture import Architecture, Backbone
-from tilt_keras.models.balancing import balance
+from tilt_keras.models.balancing import amplify_faint_channels, balance
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights, assign_arrays, named_arrays
 from tilt_keras.shipped import shipped_file
 from tilt_keras.training.run_folder import RunFolder
 
 NAMES = ("imagenet", "shipped", "none")
-NEW_TO_IMAGENET = ("_attention/", "head/output_", "/bounds")
+NEW_TO_IMAGENET = ("_attention/", "head/output_", "/bounds", "/gain")
 STATISTICS_BATCHES = 24
 BALANCING_BATCHES = 6
 
@@ -59,6 +59,7 @@ class StartingPoint:
         if architecture.folded_norm:
             twin = build_tilt_network(replace(architecture, folded_norm=False, bounded=False))
             settle_norms(network, twin, samples)
+            amplify_faint_channels(network)
 
 
 def settle_norms(network: keras.Model, twin: keras.Model, samples: Callable[[int], np.ndarray]) -> None:
