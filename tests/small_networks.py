@@ -5,6 +5,7 @@ from tilt_keras.models.mobilenet import Block
 from tilt_keras.training import starting_point, tilt_task
 
 BLOCKS = (
+    Block("block0_0", kernel_size=3, expanded=16, filters=16, activation="relu"),
     Block("block2_0", kernel_size=3, expanded=16, filters=8, activation="relu", stride=4),
     Block("block3_0", 3, expanded=16, filters=8, activation="hard_swish", stride=4, se_units=8, attention=True),
 )

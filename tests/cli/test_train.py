@@ -6,6 +6,7 @@ import pytest
 from tilt_keras.cli.main import main
 from tilt_keras.errors import TiltError
 from tilt_keras.models.weights import TiltWeights
+from tilt_keras.photos.turning import turn_image
 from tilt_keras.shipped import shipped_file
 from tilt_keras.training import train as training
 from tilt_keras.training.loop import Budget
@@ -46,6 +47,17 @@ def test_a_start_from_nothing_freezes_no_layer_and_fine_tuning_keeps_the_full_si
     assert fresh["frozen"] == []
     assert {phase["size"] for phase in tuned["phases"]} == {TiltWeights.load(shipped_file("weights.npz")).size}
     assert tuned["learning_rate"] < fresh["learning_rate"]
+
+
+def test_leans_are_measured_only_when_asked_for(stopped_at_once, monkeypatch, motorcycle):
+    for name, turn in (("train/a.jpg", 3), ("val/b.jpg", 90)):
+        Path("photos", name).parent.mkdir(parents=True)
+        turn_image(motorcycle, turn).save(Path("photos", name))
+    leans = []
+    monkeypatch.setattr(training, "TiltTask", lambda _, photos: leans.append(photos.leans_deg))
+    for flags in ([], ["--measure-leans"]):
+        exit_status("train", "--data", "photos", "--init", "none", *flags)
+    assert leans == [[], [pytest.approx(3, abs=1.5)]]
 
 
 @pytest.mark.parametrize(

@@ -32,12 +32,18 @@ def test_levelled_views_give_the_photos_tilt_whatever_its_shape_and_however_wron
         assert angles.angle_error(angles.decode(angles.from_logits(evidence))[0], tilt) < 0.5
 
 
-@pytest.mark.parametrize("quarters", [0, 1])
-def test_levelled_views_reach_the_ends_of_a_photo_but_not_of_a_panorama(quarters):
-    def blues_seen(width):
-        pixels = np.zeros((100, width, 3), np.uint8)
-        pixels[:, :20, 2] = pixels[:, -20:, 2] = 255
-        views.levelled_views(network := BrightIsUp(), Image.fromarray(np.rot90(pixels, quarters)), 0.0)
-        return network.shown[..., 2].max(axis=(1, 2)).tolist()
+def test_the_last_four_views_lie_a_little_to_either_side_of_level():
+    views.all_views(network := BrightIsUp(), ramp(150, 100, 37), np.zeros(angles.BINS))
+    assert sorted(angles.decode(network(network.shown))[0]) == pytest.approx([-4, -4, 4, 4], abs=0.7)
 
-    assert (blues_seen(150), blues_seen(400)) == ([255] * 4, [0] * 4)
+
+@pytest.mark.parametrize("quarters", [0, 1])
+def test_levelled_views_reach_both_ends_of_a_photo_but_not_of_a_panorama_or_a_letterbox(quarters):
+    def ends_seen(width, bars=0):
+        pixels = np.full((100, width, 3), 100, np.uint8)
+        pixels[:, :20, 1] = pixels[:, -20:, 2] = 255
+        image = Image.fromarray(np.rot90(np.pad(pixels, ((0, 0), (bars, bars), (0, 0))), quarters))
+        views.levelled_views(network := BrightIsUp(), image, 0.0)
+        return (network.shown[..., 1:].max(axis=(1, 2)) > 200).sum(axis=0).tolist()
+
+    assert (ends_seen(150), ends_seen(400), ends_seen(100, bars=40)) == ([2, 2], [0, 0], [4, 4])

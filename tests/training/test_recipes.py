@@ -65,7 +65,7 @@ def test_muon_keeps_a_gradients_directions_and_evens_their_lengths(shape):
     np.testing.assert_allclose(left.T @ result @ right.T, np.eye(12), atol=0.35)
 
 
-def test_fine_tuning_moves_the_attentions_matrices_faster_and_its_alpha_more_slowly():
+def test_fine_tuning_moves_the_attentions_matrices_faster_and_holds_alpha():
     def first_steps(preset):
         layer = SpatialSelfAttention(name="block_attention")
         layer.build((1, 4, 4, 16))
@@ -76,7 +76,7 @@ def test_fine_tuning_moves_the_attentions_matrices_faster_and_its_alpha_more_slo
         return np.array([np.linalg.norm(weight.numpy() - old) for weight, old in zip(weights, before, strict=True)])
 
     kernel, alpha = first_steps(PRESETS["default"].for_fine_tuning(160, 160)) / first_steps(PRESETS["default"])
-    assert kernel > 5 and alpha < 0.2
+    assert kernel > 1.5 and alpha == 0
 
 
 @pytest.mark.parametrize("name", PRESETS)

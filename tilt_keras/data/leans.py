@@ -50,14 +50,15 @@ def measured_leans(files: Sequence[str]) -> list[float]:
             new = {key: file for key, file in chunk if key not in known}
             known.update(zip(new, pool.map(_measure, new.values()), strict=True))
             with index:
-                index.executemany("INSERT OR REPLACE INTO leans VALUES (?, ?)", [(key, known[key]) for key in new])
-            leans += [known[key] for key, _ in chunk]
+                rows = [(key, known[key]) for key in new if known[key] is not None]
+                index.executemany("INSERT OR REPLACE INTO leans VALUES (?, ?)", rows)
+            leans += [known[key] or 0.0 for key, _ in chunk]
             bar.update(len(chunk))
     return leans
 
 
-def _measure(file: Path) -> float:
+def _measure(file: Path) -> float | None:
     try:
         return lean_of(np.asarray(read_photo(file, COPY_SHORT_SIDE)))
     except PhotoError:
-        return 0.0  # it has gone since it was checked, and the sample stream will skip it
+        return None  # it has gone since it was checked, and the sample stream will skip it

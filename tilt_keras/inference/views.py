@@ -3,10 +3,12 @@
 import itertools
 from typing import Protocol
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from tilt_keras import angles
+from tilt_keras.inference.surround import scene_mask
 from tilt_keras.photos.reading import read_photo
 from tilt_keras.photos.squares import centre_square
 
@@ -47,7 +49,8 @@ def levelled_views(network: Network, image: Image.Image, rough_deg: float) -> np
     """
     small = read_photo(image, 2 * network.size)
     side = min(small.size)
-    width, height = (min(length, LONGEST_SHAPE * side) for length in small.size)
+    scene_sides = cv2.boundingRect(scene_mask(np.asarray(small)))[2:]  # without a letterbox
+    width, height = np.clip(scene_sides, side, LONGEST_SHAPE * side).tolist()
     squares, views = [], []
     for end, mirrored in itertools.product((-1, 1), (False, True)):
         turn = -round(rough_deg) + OFF_LEVEL_DEG * end * (-1 if mirrored else 1)

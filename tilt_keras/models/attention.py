@@ -82,6 +82,11 @@ class SpatialSelfAttention(Int8Layer):
         logits = ops.matmul(ops.cast(queries, "float32"), ops.transpose(ops.cast(keys, "float32"), (0, 2, 1)))
         return ops.cast(ops.softmax(logits), values.dtype), values
 
+    def fold_alpha(self) -> None:
+        """Moves α's value into W_V and sets it to 1. The layer computes the same."""
+        self.output_kernel.assign(self.alpha * self.output_kernel)
+        self.alpha.assign(1.0)
+
     def _project(self, x: Tensor, kernel: Tensor, name: str, training: bool) -> Tensor:
         return self.ranges[name](pointwise(x, round_kernel(kernel) if self.int8 else kernel, training))
 

@@ -25,10 +25,9 @@ ADAM_SHARES = {
     "_kernel": 0.15,
     "": 0.3,
 }
-# By Adam, the attention's matrices barely move, and α jitters by as much as its own size. W_V's step is multiplied by
-# α, which is about a fifth.
-AWAKE_ADAM_SHARES = ADAM_SHARES | {"alpha": 0.4, "position_slopes": 6.0}
-AWAKE_MUON_SHARES = {"_attention/output_kernel": 5.0, "_attention/": 1.0}
+# By Adam, the attention's matrices barely move. By Muon they do, but then a free α sinks to 0 to silence their noise.
+HELD_ALPHA_ADAM_SHARES = ADAM_SHARES | {"alpha": 0.0, "position_slopes": 6.0}
+HELD_ALPHA_MUON_SHARES = {"_attention/": 1.0}
 
 
 class Muon(keras.optimizers.Optimizer):

@@ -26,7 +26,7 @@ class Preset:
         schedule: "linear" warms up and falls to 0 at the end of the budget. "exponential" is the paper's.
         frozen: Layers whose names start with one of these keep their first weights.
         level_share: The share of the samples that lie near level. It needs the "gaussian" loss.
-        awake_attention: α has left 0 already, so Muon can steady it and take over the attention's matrices.
+        holds_alpha: α is folded into W_V and held at 1, and Muon moves the attention's matrices.
     """
 
     architecture: Architecture
@@ -39,7 +39,7 @@ class Preset:
     batch_size: int
     frozen: tuple[str, ...] = ()
     level_share: float = 0.0
-    awake_attention: bool = False
+    holds_alpha: bool = False
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "Preset":
@@ -64,7 +64,7 @@ class Preset:
             self._with_sizes(sizes),
             learning_rate=self.learning_rate * FINE_TUNING_RATE,
             level_share=FINE_TUNING_LEVEL_SHARE if self.loss == "gaussian" else 0.0,
-            awake_attention=True,
+            holds_alpha=self.optimizer == "muon",
         )
 
     def _with_sizes(self, sizes: Iterable[int]) -> "Preset":

@@ -12,6 +12,7 @@ from tilt_keras.data.photo_set import PhotoSet
 from tilt_keras.data.pipeline import SampleStream
 from tilt_keras.data.tilt_mix import TiltMix
 from tilt_keras.data.turned_set import TurnedSet
+from tilt_keras.models.attention import SpatialSelfAttention
 from tilt_keras.models.int8 import round_kernel, set_int8
 from tilt_keras.models.int8_calibration import calibrate_ranges
 from tilt_keras.models.keras_network import KerasNetwork
@@ -58,6 +59,9 @@ class TiltTask:
         architecture = self.recipe.architecture
         start = StartingPoint.named(self.settings.request.init, architecture.backbone)
         start.apply(self.model, architecture, self._samples)
+        for layer in self.model.layers:
+            if self.recipe.holds_alpha and isinstance(layer, SpatialSelfAttention):
+                layer.fold_alpha()
         if self.recipe.loss == "multi_label" and not start.tilt:
             # From a bias of 0, the first steps spend the ImageNet features on learning that most targets are 0.
             bias = self.model.get_layer("head").output_bias
