@@ -80,4 +80,4 @@ def test_lines_alone_do_not_make_an_answer_sure():
         assert angles.decode(refined)[1] > 0.8
         return cautious_confidence(3, refined, network)
 
-    assert confidence(1) > 0.95 and confidence(4) < 0.5
+    assert 0.88 < confidence(1) <= confidence(0.3) <= 0.92 and confidence(4) < 0.5

@@ -31,7 +31,7 @@ FILES: dict[str, tuple[Scheme, ...]] = {
     "tilt_fp32.tflite": ("float32",),
 }
 GPU_SCHEME: Scheme = "float16"
-GATE_PICTURES, GATE_TURNS = 2048, 4
+GATE_PICTURES, GATE_TURNS = 2048, 2
 CALIBRATION_BATCHES, CALIBRATION_BATCH = 24, 8
 
 

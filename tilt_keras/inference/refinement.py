@@ -15,6 +15,8 @@ FINE_BINS = 3600
 REACH_DEG = 8.0
 DISTRUST = 0.7
 CAUTION = 1.5
+# Above the first value, confidences are squeezed so that 1 becomes the second.
+SURE, SUREST = 0.65, 0.92
 
 
 def refine(image: Image.Image, distribution: np.ndarray) -> np.ndarray:
@@ -50,13 +52,14 @@ def cautious_confidence(tilt_deg: float, refined: np.ndarray, distribution: np.n
     """The probability that a refined tilt is within 2°, given the network's `distribution` too.
 
     Lines agree sharply even on things that stand crooked. So the less sure the network is of the scene, the more its
-    own opinion of the answer counts.
+    own opinion of the answer counts. And where all agree, a whole scene may still slope, as a hillside does.
     """
     by_lines, by_network = (
         angles.mass_within(belief, tilt_deg, angles.CONFIDENCE_RADIUS_DEG) for belief in (refined, distribution)
     )
     doubt = CAUTION * (1 - angles.decode(distribution)[1])
-    return float(np.interp(doubt, (0, 1), (by_lines, by_network)))
+    confidence = np.interp(doubt, (0, 1), (by_lines, by_network))
+    return float(np.interp(confidence, (0, SURE, 1), (0, SURE, SUREST)))
 
 
 def _at_working_size(image: Image.Image) -> np.ndarray:
