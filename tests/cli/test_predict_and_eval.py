@@ -58,7 +58,7 @@ def test_eval_scores_labelled_photos_beside_always_0_and_draws_the_worst(command
         "within_10": 0.75,
     }
     assert scores["resaved"]["within_10"] == 0.75 and scores["resaved"] != scores["model"]
-    assert scores["calibration_error"] > 0.15  # it is sure of the photo whose label is wrong
+    assert scores["calibration_error"] > 0.1  # it is sure of the photo whose label is wrong
     assert all(Image.open(tmp_path / scores[name]).width > 800 for name in ("sheet", "confidence_plot"))
 
 

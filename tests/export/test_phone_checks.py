@@ -114,6 +114,7 @@ def test_export_writes_no_file_with_a_flex_op_an_open_shape_or_float16_unfit_for
     sound = shipped_file("tilt_fp16.tflite").read_bytes()
     converted = {"full integer": FLEX, "int8 weights": OPEN_BATCH, "float16": ADJOINT, "float32": sound}
     monkeypatch.setattr(exporting, "convert", lambda network, scheme, temperature: converted[scheme])
+    monkeypatch.setattr(exporting, "fit_temperature", lambda *_: 1.0)  # the sound file has its own baked in
     with pytest.raises(TiltError) as refusal:
         exporting.export(replace(shipped, int8_trained=True), load_photo_set(None, {}), tmp_path, pictures=16)
     for fault in ("FlexErf is not a built-in op", "[-1, 4, 4, 3] is not static", "BATCH_MATMUL has an adjoint flag"):
