@@ -11,7 +11,7 @@ class ChannelGain(Int8Layer):
     """Sits on the first block's shortcut, so that `balance` can scale the stem's channels apart from the block's.
 
     Some of the stem's channels are ten times weaker than the sum that they join, and the block amplifies them. At that
-    sum's scale they get a few of the 256 levels, and their rounding outweighs all the rest of the network's.
+    sum's scale they get a few of the 256 levels, and their rounding is the network's largest source of noise.
     """
 
     def build(self, input_shape: Shape) -> None:
