@@ -48,7 +48,7 @@ def test_a_version_2_fine_tuning_run_goes_on_with_the_samples_and_optimiser_that
     request = Request(None, "default", Budget(minutes=2.0), "shipped", 0, {})
     recipe = training.stored_settings(RunFolder(tmp_path), request).recipe
     optimizer = make_optimizer(recipe)
-    assert (recipe.level_share, optimizer.muon_shares, optimizer.adam_shares["alpha"]) == (0, {}, 6)
+    assert (recipe.level_share, optimizer.matrices, optimizer.adam_shares["alpha"]) == (0, (), 6)
 
 
 @pytest.mark.parametrize("version", [1, 2])

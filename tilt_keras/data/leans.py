@@ -1,29 +1,24 @@
 """How far each "upright" photo really leans. Photographers miss level by a degree or so, which is as much as the
 network errs, and walls and posts tell the lean to a third of that."""
 
-import sqlite3
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from tilt_keras import angles
 from tilt_keras.cache import cache_folder, file_key
+from tilt_keras.data.file_index import FileIndex
 from tilt_keras.data.store import COPY_SHORT_SIDE
 from tilt_keras.inference.surround import scene_mask
 from tilt_keras.inference.verticals import detect_segments, vertical_votes
 from tilt_keras.photos.reading import PhotoError, read_photo
-from tilt_keras.workers import usable_cores
 
 WORKING_PIXELS = 110_000
 LEANS_DEG = np.linspace(-8, 8, 65)
 # Student's t with 2 degrees of freedom and a scale of 1°.
 LOG_PRIOR = -1.5 * np.log1p(np.square(LEANS_DEG) / 2)
-CHUNK = 256
 
 
 def lean_of(pixels: np.ndarray) -> float:
@@ -36,29 +31,12 @@ def lean_of(pixels: np.ndarray) -> float:
 
 def measured_leans(files: Sequence[str]) -> list[float]:
     """`lean_of` each of the store's small photos. Each is measured once, and remembered in the cache."""
-    leans: list[float] = []
-    with (
-        closing(sqlite3.connect(cache_folder("leans-v1") / "index.sqlite", timeout=60)) as index,
-        ThreadPoolExecutor(min(usable_cores(), 8)) as pool,
-        tqdm(total=len(files), desc="Measuring leans", unit="photo", delay=2, leave=False, disable=None) as bar,
-    ):
-        index.execute("CREATE TABLE IF NOT EXISTS leans (key TEXT PRIMARY KEY, lean_deg)")
-        for start in range(0, len(files), CHUNK):
-            chunk = [(file_key(file), file) for file in map(Path, files[start : start + CHUNK])]
-            query = f"SELECT key, lean_deg FROM leans WHERE key IN ({','.join('?' * len(chunk))})"
-            known = dict(index.execute(query, [key for key, _ in chunk]))
-            new = {key: file for key, file in chunk if key not in known}
-            known.update(zip(new, pool.map(_measure, new.values()), strict=True))
-            with index:
-                rows = [(key, known[key]) for key in new if known[key] is not None]
-                index.executemany("INSERT OR REPLACE INTO leans VALUES (?, ?)", rows)
-            leans += [known[key] or 0.0 for key, _ in chunk]
-            bar.update(len(chunk))
-    return leans
+    index = FileIndex(cache_folder("leans-v1"), "leans", ("lean_deg",), file_key, _measure)
+    return [row[0] if row else 0.0 for _, row in index.rows(list(map(Path, files)), "Measuring leans")]
 
 
-def _measure(file: Path) -> float | None:
+def _measure(_key: str, file: Path) -> tuple[float] | None:
     try:
-        return lean_of(np.asarray(read_photo(file, COPY_SHORT_SIDE)))
+        return (lean_of(np.asarray(read_photo(file, COPY_SHORT_SIDE))),)
     except PhotoError:
         return None  # it has gone since it was checked, and the sample stream will skip it

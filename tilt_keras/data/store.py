@@ -3,32 +3,28 @@
 A 12 MP original takes longer to decode than the network takes to learn from it, so training reads the copies.
 """
 
-import sqlite3
 import struct
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
 from absl import logging
 from PIL import ExifTags, Image
-from tqdm import tqdm
 
 from tilt_keras.atomic import replacing
 from tilt_keras.cache import cache_folder, file_key
+from tilt_keras.data.file_index import FileIndex
 from tilt_keras.data.fingerprint import fingerprint
 from tilt_keras.data.labels import Label
 from tilt_keras.photos.reading import PhotoError, open_photo, read_photo, stated_orientation
 from tilt_keras.photos.turning import turn_image
-from tilt_keras.workers import in_turn_if_heavy, usable_cores
+from tilt_keras.workers import in_turn_if_heavy
 
 COPY_SHORT_SIDE = 448
 COPY_QUALITY = 95
 SMALLEST_SIDE = 32
 LARGEST_IN_PLACE_PIXELS = 400_000
-CHUNK = 256
 
 
 class StoredPhoto(NamedTuple):
@@ -44,30 +40,20 @@ class StoredPhoto(NamedTuple):
 
 def store_photos(labels: Mapping[Path, Label]) -> Iterator[StoredPhoto]:
     """The readable photos, in order, each levelled by its label. The others are named in the log."""
-    folder, files = cache_folder("photos-v1"), list(labels)
-    with (
-        closing(sqlite3.connect(folder / "index.sqlite", timeout=60)) as index,
-        ThreadPoolExecutor(min(usable_cores(), 8)) as pool,
-        tqdm(total=len(files), desc="Checking photos", unit="photo", delay=2, leave=False, disable=None) as bar,
-    ):
-        index.execute("CREATE TABLE IF NOT EXISTS photos (key TEXT PRIMARY KEY, copied, fingerprint, taken_s)")
-        for start in range(0, len(files), CHUNK):
-            chunk = {_key(file, labels[file].tilt_deg): file for file in files[start : start + CHUNK]}
-            rows = {key: _look_up(index, key, folder) for key in chunk}
-            new = [key for key, row in rows.items() if row is None]
-            jobs = [pool.submit(_prepare, chunk[key], labels[chunk[key]].tilt_deg, key, folder) for key in new]
-            rows.update(zip(new, (job.result() for job in jobs), strict=True))
-            with index:
-                stored = [(key, *row) for key in new if (row := rows[key])]
-                index.executemany("INSERT OR REPLACE INTO photos VALUES (?, ?, ?, ?)", stored)
-            bar.update(len(chunk))
-            for key, file in chunk.items():
-                if row := rows[key]:
-                    jpeg = _copy_path(folder, key) if row[0] else file
-                    yield StoredPhoto(str(file), str(jpeg), row[1], row[2], labels[file].scene, labels[file].is_listed)
-
-
-_Row = tuple[bool, bytes, float | None]
+    folder = cache_folder("photos-v1")
+    index = FileIndex(
+        folder,
+        "photos",
+        ("copied", "fingerprint", "taken_s"),
+        key=lambda file: _key(file, labels[file].tilt_deg),
+        make=lambda key, file: _prepare(file, labels[file].tilt_deg, key, folder),
+        is_usable=lambda key, row: not row[0] or _copy_path(folder, key).exists(),
+    )
+    for (file, label), (key, row) in zip(labels.items(), index.rows(list(labels), "Checking photos"), strict=True):
+        if row:
+            copied, photo_fingerprint, taken_s = row
+            jpeg = _copy_path(folder, key) if copied else file
+            yield StoredPhoto(str(file), str(jpeg), photo_fingerprint, taken_s, label.scene, label.is_listed)
 
 
 def _key(file: Path, tilt_deg: float) -> str:
@@ -78,12 +64,7 @@ def _copy_path(folder: Path, key: str) -> Path:
     return folder / key[:2] / f"{key}.jpg"
 
 
-def _look_up(index: sqlite3.Connection, key: str, folder: Path) -> _Row | None:
-    row = index.execute("SELECT copied, fingerprint, taken_s FROM photos WHERE key = ?", (key,)).fetchone()
-    return None if row is None or (row[0] and not _copy_path(folder, key).exists()) else row
-
-
-def _prepare(file: Path, tilt_deg: float, key: str, folder: Path) -> _Row | None:
+def _prepare(file: Path, tilt_deg: float, key: str, folder: Path) -> tuple[bool, bytes, float | None] | None:
     try:
         with open_photo(file) as image:
             if min(image.size) < SMALLEST_SIDE:

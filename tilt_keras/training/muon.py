@@ -1,6 +1,6 @@
 """The default preset's optimiser: Muon (Jordan et al., 2024) for 1 × 1 convolutions, Adam for everything else."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
@@ -27,7 +27,7 @@ ADAM_SHARES = {
 }
 # By Adam, the attention's matrices barely move. By Muon they do, but then a free α sinks to 0 to silence their noise.
 HELD_ALPHA_ADAM_SHARES = ADAM_SHARES | {"alpha": 0.0, "position_slopes": 6.0}
-HELD_ALPHA_MUON_SHARES = {"_attention/": 1.0}
+HELD_ALPHA_MATRICES = ("_attention/",)
 
 
 class Muon(keras.optimizers.Optimizer):
@@ -35,7 +35,7 @@ class Muon(keras.optimizers.Optimizer):
 
     With the norms frozen, a few directions dominate a kernel's gradient and cap Adam's learning rate. Here all
     directions move equally. The learning rate is the step's length relative to a kernel with unit columns.
-    `muon_shares` names further matrices to move this way, each with its share of the learning rate.
+    A matrix whose name contains one of `matrices` moves this way too.
     """
 
     def __init__(
@@ -43,23 +43,22 @@ class Muon(keras.optimizers.Optimizer):
         learning_rate: float,
         kernel_decay: float,
         adam_shares: Mapping[str, float] = ADAM_SHARES,
-        muon_shares: Mapping[str, float] | None = None,
+        matrices: Sequence[str] = (),
         **kwargs: Any,
     ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.kernel_decay = kernel_decay
         self.adam_shares = dict(adam_shares)
-        self.muon_shares = dict(muon_shares or {})
+        self.matrices = tuple(matrices)
 
     def build(self, variables: list[keras.Variable]) -> None:
         if self.built:
             return
         super().build(variables)
         self._momenta = [self.add_variable_from_reference(variable, "momentum") for variable in variables]
-        self._shares = [self._muon_share(variable) for variable in variables]
         self._squares = [
-            None if share else self.add_variable_from_reference(variable, "squares")
-            for variable, share in zip(variables, self._shares, strict=True)
+            None if self._is_orthogonalized(variable) else self.add_variable_from_reference(variable, "squares")
+            for variable in variables
         ]
         self._paths = [variable.path for variable in variables]
 
@@ -72,7 +71,7 @@ class Muon(keras.optimizers.Optimizer):
             inputs, outputs = variable.shape[-2:]
             ahead = ops.reshape(MOMENTUM * momentum + (1 - MOMENTUM) * gradient, (inputs, outputs))
             direction = ops.reshape(orthogonalize(ahead), variable.shape)
-            share = self._shares[index] * max(1, outputs / inputs) ** 0.5
+            share = max(1, outputs / inputs) ** 0.5
         else:
             mean_square = SQUARES_MOMENTUM * squares + (1 - SQUARES_MOMENTUM) * ops.square(gradient)
             self.assign(squares, mean_square)
@@ -85,15 +84,14 @@ class Muon(keras.optimizers.Optimizer):
             step = step + variable * (learning_rate * self.kernel_decay)
         self.assign_sub(variable, step)
 
-    def _muon_share(self, variable: keras.Variable) -> float:
-        """0 for a weight that Adam moves."""
+    def _is_orthogonalized(self, variable: keras.Variable) -> bool:
         if len(variable.shape) == 2:
-            return next((share for part, share in self.muon_shares.items() if part in variable.path), 0.0)
-        return float(len(variable.shape) == 4 and variable.shape[0] == 1)
+            return any(part in variable.path for part in self.matrices)
+        return len(variable.shape) == 4 and variable.shape[0] == 1
 
     def get_config(self) -> dict[str, Any]:
-        shares = {"adam_shares": dict(self.adam_shares), "muon_shares": dict(self.muon_shares)}
-        return super().get_config() | {"kernel_decay": self.kernel_decay} | shares
+        own = {"kernel_decay": self.kernel_decay, "adam_shares": dict(self.adam_shares), "matrices": self.matrices}
+        return super().get_config() | own
 
 
 def orthogonalize(matrix: Tensor) -> Tensor:

@@ -2,7 +2,7 @@
 
 import keras
 
-from tilt_keras.training.muon import ADAM_SHARES, HELD_ALPHA_ADAM_SHARES, HELD_ALPHA_MUON_SHARES, Muon
+from tilt_keras.training.muon import ADAM_SHARES, HELD_ALPHA_ADAM_SHARES, HELD_ALPHA_MATRICES, Muon
 from tilt_keras.training.presets import Preset
 
 WARM_UP_STEPS = 100
@@ -20,8 +20,8 @@ def make_optimizer(preset: Preset) -> keras.Optimizer:
         return keras.optimizers.RMSprop(preset.learning_rate, momentum=PAPER_MOMENTUM)
     if preset.optimizer == "adadelta":
         return keras.optimizers.Adadelta(preset.learning_rate)
-    shares = (HELD_ALPHA_ADAM_SHARES, HELD_ALPHA_MUON_SHARES) if preset.holds_alpha else (ADAM_SHARES, {})
-    return Muon(preset.learning_rate, KERNEL_DECAY, *shares, global_clipnorm=GRADIENT_NORM)
+    shares, matrices = (HELD_ALPHA_ADAM_SHARES, HELD_ALPHA_MATRICES) if preset.holds_alpha else (ADAM_SHARES, ())
+    return Muon(preset.learning_rate, KERNEL_DECAY, shares, matrices, global_clipnorm=GRADIENT_NORM)
 
 
 def learning_rate(preset: Preset, step: int, share_done: float) -> float:
