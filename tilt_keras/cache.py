@@ -34,3 +34,9 @@ def file_key(file: Path, detail: str = "") -> str:
     """A name for what was made from this version of a file. `detail` is whatever else went into it."""
     size, modified = file_version(file) or (0, 0)
     return hashlib.blake2b(os.fsencode(f"{file.absolute()} {size} {modified}{detail}"), digest_size=16).hexdigest()
+
+
+def file_digest(file: Path) -> str:
+    """The SHA-256 of its bytes, which stays when the file is moved or copied."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -7,7 +7,7 @@ from typing import Any
 from tilt_keras.errors import TiltError
 
 VERSIONS = {
-    "run": 3,
+    "run": 4,
     "weights": 3,
     "model": 1,
     "export report": 1,

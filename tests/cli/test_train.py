@@ -1,8 +1,13 @@
+import argparse
 import json
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image
 
+from tilt_keras.cli import eval as eval_command
 from tilt_keras.cli.main import main
 from tilt_keras.errors import TiltError
 from tilt_keras.models.weights import TiltWeights
@@ -75,3 +80,24 @@ def test_a_call_that_cannot_start_says_why_and_leaves_no_run(stopped_at_once, ca
     assert exit_status(*arguments) == status
     assert message in capsys.readouterr().err
     assert not list(Path("runs").glob("*"))
+
+
+def test_eval_knows_the_runs_photos_when_they_move_and_not_others_with_their_names(stopped_at_once):
+    rng = np.random.default_rng(0)
+    for name in (f"{folder}/{n}.png" for folder in ("mine", "others") for n in range(20)):
+        Path(name).parent.mkdir(exist_ok=True)
+        Image.fromarray(rng.integers(0, 255, (6, 8, 3), np.uint8)).resize((80, 60)).save(name)
+    exit_status("train", "--data", "mine", "--init", "shipped", "--run", "run")
+    shutil.copy(shipped_file("weights.npz"), "run")
+    shutil.move("mine", "moved")
+
+    def held_out_names(folder):
+        arguments = argparse.Namespace(folder=Path("run"), turns=1, seed=0)
+        return [case.name for case in eval_command._held_out_cases(arguments, Path(folder))]
+
+    record = json.loads(Path("run/held_out.json").read_text())
+    assert held_out_names("moved") == record["files"] != []
+    assert held_out_names("others") == []
+    del record["sha256"]
+    Path("run/held_out.json").write_text(json.dumps(record | {"format_version": 3}))
+    assert held_out_names("moved") == record["files"]

@@ -77,3 +77,12 @@ def test_a_scene_in_the_validation_folder_does_not_train(frames):
     moved = [(name.replace("frames", "val" if n < 2 else "train"), *rest) for n, (name, *rest) in enumerate(ROWS)]
     photos = load(frames, moved, "file,tilt_deg,Scene No.")
     assert (len(photos.train), len(photos.validation)) == (30, 2)
+
+
+def test_a_table_above_the_named_folder_counts_and_an_unrelated_broken_one_does_not(frames):
+    whole = load(frames)
+    inner = load_photo_set(frames / "frames", {})
+    assert sorted(inner.train + inner.validation) == sorted(whole.train + whole.validation)  # the levelled copies
+    (frames / "labels.csv").write_text("file,tilt_deg\nother/1.png,left\n")
+    upright = load_photo_set(frames / "frames", {})
+    assert len(upright.train + upright.validation) == len(ROWS) and set(upright.train).isdisjoint(whole.train)

@@ -118,3 +118,14 @@ def test_folders_that_cannot_train_say_why(tmp_path):
     for name, message in cases.items():
         with pytest.raises(TiltError, match=message):
             load_photo_set(tmp_path / name, {})
+
+
+def test_a_trained_photo_that_moves_to_the_validation_folder_is_not_scored(tmp_path, caplog):
+    fill(tmp_path / "train", range(3)), fill(tmp_path / "val", [9]), fill(tmp_path / "holidays", [5, 6])
+    held_out = load_photo_set(tmp_path, {}).held_out
+    assert "Skipping 2 photos that lie beside" in caplog.text
+    (tmp_path / "train/0000.jpg").rename(tmp_path / "val/0000.jpg")
+    assert names(load_photo_set(tmp_path, {}, held_out).validation) == {"0009.jpg"}
+    (tmp_path / "val/0009.jpg").unlink()
+    with pytest.raises(TiltError, match=r"none of the run's validation photos, such as val/0009\.jpg"):
+        load_photo_set(tmp_path, {}, held_out)

@@ -52,7 +52,7 @@ def test_a_preset_trains_and_exports_three_files_that_keep_the_contract(tmp_path
 def test_ruined_ranges_fall_back_to_int8_weights_and_a_file_with_no_fallback_is_not_left(tmp_path, monkeypatch):
     shipped = TiltWeights.load(shipped_file("weights.npz"))
     ruined = replace(shipped, arrays={**shipped.arrays, "stem/output/bounds": np.float32([0, 2000])})
-    schemes = {"falls_back.tflite": ("full integer", "int8 weights"), "fails.tflite": ()}
+    schemes = {"falls_back.tflite": ("full integer", "int8 weights"), "fails.tflite": ("full integer",)}
     monkeypatch.setattr(exporting, "FILES", schemes)
     (tmp_path / "fails.tflite").write_text("from an earlier export")
     with pytest.raises(TiltError, match=r"worse than the Keras model: fails\.tflite"):

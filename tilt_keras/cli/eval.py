@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +15,6 @@ from tilt_keras.cli.training_flags import data_source, weights_file_of
 from tilt_keras.data import public_sets
 from tilt_keras.errors import TiltError, UsageError
 from tilt_keras.evaluation.text import as_text
-from tilt_keras.photos.finding import PhotoFinder
 
 if TYPE_CHECKING:
     from tilt_keras.evaluation.cases import Case
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from tilt_keras.evaluation.cases import cases_in
     from tilt_keras.evaluation.confidence_plot import draw_confidence
     from tilt_keras.evaluation.scoring import evaluate
     from tilt_keras.evaluation.sheet import draw_sheet
@@ -46,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
     data = arguments.data and _local_folder(arguments.data)
     model = _keras_network(arguments) if arguments.folder else arguments.model
-    cases = (arguments.folder and _held_out_cases(arguments, data)) or _cases(data, arguments.turns, arguments.seed)
+    cases = (arguments.folder and _held_out_cases(arguments, data)) or cases_in(data, arguments.turns, arguments.seed)
     any_angle = arguments.any_angle or any(case.is_upright for case in cases)
     with hidden_native_logs():
         estimator = TiltEstimator(model, fast=arguments.fast, any_angle=any_angle)
@@ -99,7 +100,9 @@ def _held_out_cases(arguments: argparse.Namespace, data: Path | None) -> "list[C
     trained = TrainedRun.open(run.path)
     if data and not trained.learned_from(data):
         return []
-    return turned_cases(list(map(Path, trained.photos(data).validation)), arguments.turns, arguments.seed)
+    photos = trained.photos(data)
+    names = dict(zip(map(Path, photos.validation), photos.held_out, strict=True))
+    return [replace(case, name=names[case.file]) for case in turned_cases(list(names), arguments.turns, arguments.seed)]
 
 
 def _check(arguments: argparse.Namespace) -> None:
@@ -111,23 +114,3 @@ def _check(arguments: argparse.Namespace) -> None:
         raise UsageError("--no-attention needs --run. For the shipped model, that is --run exports/default.")
     if arguments.sheet and arguments.sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise UsageError("--sheet must end in .jpg or .png.")
-
-
-def _cases(data: Path, turns: int, seed: int) -> "list[Case]":
-    from tilt_keras.data.layout import given_sides, tilt_labels
-    from tilt_keras.evaluation.cases import labelled_cases, turned_cases
-
-    if data.is_file():
-        return labelled_cases(data) if data.suffix.lower() == ".csv" else turned_cases([data], turns, seed)
-    files = [file for file in PhotoFinder().find(data) if file != data]
-    if has_sides := any(sides := given_sides(data, files)):
-        logging.info("Scoring on the validation folder only.")
-        files = [file for file, side in zip(files, sides, strict=True) if side == "validation"]
-    if tables := tilt_labels(data, files):
-        if not all(tables[0].parent in file.parents for file in files):
-            raise TiltError(f"{tables[0]} says that the photos there are tilted. Score that folder by itself.")
-        wanted = {file.resolve() for file in files}
-        return [case for case in labelled_cases(tables[0]) if not has_sides or case.file.resolve() in wanted]
-    if not files:
-        raise TiltError(f"{data} holds no photos to score.")
-    return turned_cases(files, turns, seed)

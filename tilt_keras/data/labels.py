@@ -1,6 +1,7 @@
 """The labels.csv that says how far each photo of a folder is tilted, and optionally which scene it shows."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from absl import logging
 
 from tilt_keras import angles
 from tilt_keras.angle_table import TILT_COLUMNS, read_angle_table
-from tilt_keras.data.layout import tilt_labels
+from tilt_keras.data.layout import tilt_labels, tilt_labels_above
 from tilt_keras.errors import TiltError
 
 
@@ -21,23 +22,44 @@ class Label:
     is_listed: bool = False
 
 
+@dataclass(frozen=True)
+class Listing:
+    """What every labels.csv says of the photos under a folder. Those under one of `folders` are not upright."""
+
+    rows: dict[Path, Label]
+    folders: set[Path]
+
+    @classmethod
+    def of(cls, root: Path, files: Sequence[Path]) -> "Listing":
+        tables, top = tilt_labels(root, files), Path(os.path.abspath(root)).parts
+        from_above = {
+            root.joinpath(*file.parts[len(top) :]): label
+            for file, label in read_labels(tilt_labels_above(root)).items()
+            if _identity(Path(*file.parts[: len(top)])) == _identity(root)
+        }
+        folders = {table.parent for table in tables} | ({root} if from_above else set())
+        return cls(from_above | read_labels(tables), folders)
+
+    def covers(self, file: Path) -> bool:
+        return not self.folders.isdisjoint(file.parents)
+
+
 def labels_of(folder: Path, files: list[Path]) -> dict[Path, Label]:
     """Photos are upright, except under a folder with a labels.csv. There, only those that it lists are of use."""
-    tables = tilt_labels(folder, files)
-    if not tables:
+    listing = Listing.of(folder, files)
+    if not (rows := listing.rows):
         return dict.fromkeys(files, Label())
-    rows = read_labels(tables)
     listed = {_identity(file): label for file, label in rows.items()}
     found = {file: _identity(file) for file in files}
-    labelled_folders, present = {table.parent for table in tables}, set(found.values())
+    present = set(found.values())
     labels = {
         file: listed.get(identity, Label())
         for file, identity in found.items()
-        if identity in listed or labelled_folders.isdisjoint(file.parents)
+        if identity in listed or not listing.covers(file)
     }
     if missing := [file for file in rows if _identity(file) not in present]:
         if len(missing) == len(rows):
-            raise TiltError(f"None of the files in {tables[0]} is a photo under {folder}. The first is {missing[0]}.")
+            raise TiltError(f"None of the files in labels.csv is a photo under {folder}. The first is {missing[0]}.")
         logging.warning("Skipping %d rows of labels.csv that name no photo here, such as %s.", len(missing), missing[0])
     if unlisted := [file for file in files if file not in labels]:
         logging.warning("Skipping %d photos that labels.csv does not list, such as %s.", len(unlisted), unlisted[0])

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from absl import logging
 
+from tilt_keras.cache import file_digest
 from tilt_keras.data import public_sets, scenes
 from tilt_keras.data.labels import labels_of
 from tilt_keras.data.layout import given_sides
@@ -16,17 +17,21 @@ from tilt_keras.data.store import StoredPhoto, store_photos
 from tilt_keras.errors import TiltError, UsageError
 from tilt_keras.photos.finding import PhotoFinder
 
+DIGESTED_PHOTOS = 16
+
 
 @dataclass(frozen=True)
 class PhotoSet:
     """Small upright JPEG files. `weights` says how often each training photo is drawn, and `held_out` has the
-    validation photos' names within the user's folder. `leans_deg` has the training photos' own tilts, if measured."""
+    validation photos' names within the user's folder. `leans_deg` has the training photos' own tilts, if measured.
+    `digests` tells that folder from another whose files have the same names."""
 
     train: list[str]
     weights: list[float]
     validation: list[str]
     held_out: list[str] = field(default_factory=list)
     leans_deg: list[float] = field(default_factory=list)
+    digests: dict[str, str] = field(default_factory=dict)
 
 
 def load_photo_set(
@@ -49,8 +54,13 @@ def load_photo_set(
         for wanted in ("train", "validation", None)
     )
     origin = "split here, with scenes and near-duplicates kept on one side" if unsorted else "as the folders are split"
+    if unused := sides.count("neither"):
+        logging.warning("Skipping %d photos that lie beside a training and a validation folder, in neither.", unused)
+    if before := set(held_out):
+        if before.isdisjoint(names.values()):
+            raise TiltError(f"{folder} has none of the run's validation photos, such as {min(before)}.")
+        validation = [photo for photo in validation if names[photo.original] in before]
     if unsorted:
-        before = set(held_out)
         was_held_out = [names[photo.original] in before for photo in unsorted]
         more = split_as_before(unsorted, was_held_out) if before or validation else split(unsorted)
         train, validation = train + more[0], validation + more[1]
@@ -67,6 +77,7 @@ def load_photo_set(
         [photo.jpeg for photo in validation],
         [names[photo.original] for photo in validation],
         _leans(train) if measure_leans else [],
+        {names[photo.original]: file_digest(Path(photo.original)) for photo in validation[:DIGESTED_PHOTOS]},
     )
 
 

@@ -5,23 +5,31 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
+from absl import logging
 from PIL import Image, ImageDraw
 
 from tilt_keras.cache import file_version
-from tilt_keras.data.labels import read_labels
+from tilt_keras.data.labels import Listing, read_labels
+from tilt_keras.data.layout import given_sides
 from tilt_keras.data.turned_set import seeded_tilts
+from tilt_keras.errors import TiltError
 from tilt_keras.inference.estimator import SHORT_SIDE
+from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.photos.reading import read_photo
 from tilt_keras.photos.squares import centre_square
 
 
 @dataclass(frozen=True)
 class Case:
-    """With `is_upright`, the file is level and the picture is made by turning its centre disc by `tilt_deg`."""
+    """With `is_upright`, the file is level and the picture is made by turning its centre disc by `tilt_deg`.
+
+    `name` is what the user calls the photo, where `file` may be a copy in the cache.
+    """
 
     file: Path
     tilt_deg: float
     is_upright: bool
+    name: str = ""
 
     def picture(self) -> Image.Image:
         if not self.is_upright:
@@ -47,3 +55,31 @@ def turned_cases(files: Sequence[Path], turns: int, seed: int) -> list[Case]:
 
 def labelled_cases(table: Path) -> list[Case]:
     return [Case(file, label.tilt_deg, is_upright=False) for file, label in read_labels([table]).items()]
+
+
+def cases_in(data: Path, turns: int, seed: int) -> list[Case]:
+    """Those of a table, of a photo, or of a folder. One with train/ and val/ gives only the latter's."""
+    if data.is_file() and data.suffix.lower() == ".csv":
+        return labelled_cases(data)
+    if data.is_file():
+        rows = Listing.of(data.parent, [data]).rows
+        listed = [Case(data, label.tilt_deg, False) for file, label in rows.items() if _is_same(file, data)]
+        return listed[:1] or turned_cases([data], turns, seed)
+    files = [file for file in PhotoFinder().find(data) if file != data]
+    if has_sides := any(sides := given_sides(data, files)):
+        logging.info("Scoring on the validation folder only.")
+        files = [file for file, side in zip(files, sides, strict=True) if side == "validation"]
+    if (listing := Listing.of(data, files)).rows:
+        if not all(map(listing.covers, files)):
+            tilted = min(listing.folders)
+            raise TiltError(f"A labels.csv says that the photos in {tilted} are tilted. Score that folder by itself.")
+        wanted = {file.resolve() for file in files}
+        cases = (Case(file, label.tilt_deg, is_upright=False) for file, label in listing.rows.items())
+        return [case for case in cases if not has_sides or case.file.resolve() in wanted]
+    if not files:
+        raise TiltError(f"{data} holds no photos to score.")
+    return turned_cases(files, turns, seed)
+
+
+def _is_same(file: Path, other: Path) -> bool:
+    return file.exists() and file.samefile(other)

@@ -27,7 +27,7 @@ def draw_sheet(answers: Sequence[Answer]) -> Image.Image:
             tip = centre - 0.42 * CELL * np.array([np.sin(np.radians(tilt_deg)), np.cos(np.radians(tilt_deg))])
             draw.line([*centre, *tip], colour, width=3)
             draw.circle(tip.tolist(), 5, colour)
-        name = f"{answer.case.file.parent.name}/{answer.case.file.name}"[-NAME_LENGTH:]
+        name = (answer.case.name or f"{answer.case.file.parent.name}/{answer.case.file.name}")[-NAME_LENGTH:]
         caption = f"off by {answer.error_deg:.1f}°, confidence {answer.confidence:.2f}\n{ascii(name)[1:-1]}"
         draw.text((left, top + CELL + 2), caption, "white", font)
     return sheet

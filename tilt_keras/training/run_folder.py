@@ -76,8 +76,12 @@ class RunFolder:
         """The validation files as they were when the run began, so that no later score counts a trained one."""
         return self._read_json("held_out.json")["files"] if (self.path / "held_out.json").exists() else []
 
-    def write_held_out(self, names: list[str]) -> None:
-        self._write_json("held_out.json", {"files": names})
+    def read_held_out_digests(self) -> dict[str, str]:
+        """The SHA-256 of some of those files, by name. Runs before version 4 have none."""
+        return self._read_json("held_out.json").get("sha256", {}) if (self.path / "held_out.json").exists() else {}
+
+    def write_held_out(self, names: list[str], digests: Mapping[str, str] | None = None) -> None:
+        self._write_json("held_out.json", {"files": names} | ({"sha256": digests} if digests else {}))
 
     def write_settings(self, settings: Mapping[str, Any]) -> None:
         self._write_json("settings.json", settings)

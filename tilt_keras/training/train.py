@@ -55,7 +55,7 @@ def _open_run(request: Request, folder: Path | None, claims: ExitStack) -> dict[
 def _record_start(run: RunFolder, settings: Settings, photos: PhotoSet) -> None:
     if not run.has_checkpoint:
         run.write_settings(asdict(settings))
-        run.write_held_out(photos.held_out)
+        run.write_held_out(photos.held_out, photos.digests)
 
 
 def _with_even_shares(settings: Settings, cluster: Cluster) -> Settings:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tilt_keras.cache import file_digest
 from tilt_keras.data import public_sets
 from tilt_keras.data.photo_set import PhotoSet, load_photo_set
 from tilt_keras.errors import TiltError
@@ -31,5 +32,11 @@ class TrainedRun:
 
     def learned_from(self, folder: Path) -> bool:
         """Whether this is the run's own photo folder, or that folder moved: it has most of its validation photos."""
-        names = self.folder.read_held_out()
-        return 2 * sum((folder / name).is_file() for name in names) > len(names)
+        names, digests = self.folder.read_held_out(), self.folder.read_held_out_digests()
+        if 2 * sum((folder / name).is_file() for name in names) <= len(names):
+            return False
+        if self.settings.request.data and folder.resolve() == Path(self.settings.request.data).resolve():
+            return True
+        # Cameras and data sets use the same names again and again.
+        same = ((folder / name).is_file() and file_digest(folder / name) == digest for name, digest in digests.items())
+        return not digests or any(same)

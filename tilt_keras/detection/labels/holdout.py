@@ -1,12 +1,12 @@
 """Keeping the images that validate apart from those that train."""
 
-import hashlib
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from tilt_keras.cache import file_digest
 from tilt_keras.detection.labels.labelled import LabelledImage
 
 HELD_OUT_SHARE = 0.1
@@ -55,19 +55,14 @@ def without(images: Images, others: Images) -> list[LabelledImage]:
         by_length.setdefault(other.file.stat().st_size, []).append(other.file)
 
     @cache
-    def digests(length: int) -> set[bytes]:
-        return {_digest(file) for file in by_length[length]}
+    def digests(length: int) -> set[str]:
+        return {file_digest(file) for file in by_length[length]}
 
     def is_among_others(file: Path) -> bool:
         length = file.stat().st_size
-        return length in by_length and _digest(file) in digests(length)
+        return length in by_length and file_digest(file) in digests(length)
 
     return [image for image in images if not is_among_others(image.file)]
-
-
-def _digest(file: Path) -> bytes:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").digest()
 
 
 def _original(file: Path) -> str:
