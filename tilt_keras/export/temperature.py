@@ -5,7 +5,9 @@ import numpy as np
 from tilt_keras import angles
 
 # A regression head's bell has a fixed width, and may have to widen a long way.
-TRIED = np.geomspace(0.125, 1024, 157)
+COARSE = np.geomspace(0.125, 1024, 53)
+# Factors that reach the coarse neighbours in steps of 1%. A step of 6% moves the mean confidence by over a point.
+FINE = np.geomspace(COARSE[0] / COARSE[1], COARSE[1] / COARSE[0], 35)
 
 
 def fit_temperature(logits: np.ndarray, tilts_deg: np.ndarray) -> float:
@@ -19,4 +21,4 @@ def fit_temperature(logits: np.ndarray, tilts_deg: np.ndarray) -> float:
         # The floor keeps one sure miss, such as a mislabelled photo, from flattening every answer.
         return float(-np.mean(np.log(np.where(hits, confidences, 1 - confidences).clip(0) + 0.01)))
 
-    return float(min(TRIED, key=surprise))
+    return float(min(FINE * min(COARSE, key=surprise), key=surprise))

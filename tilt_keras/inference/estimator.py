@@ -44,7 +44,7 @@ class TiltEstimator:
 
     Args:
         model: A `.tflite` file from `tilt-keras export`. The default is the shipped one.
-        fast: One pass of the network, as on a phone. Otherwise twelve views, refined by lines and the horizon.
+        fast: One pass of the network, as on a phone. Otherwise fourteen views, refined by lines and the horizon.
         any_angle: Expect all angles equally, instead of photos that are mostly near level.
     """
 

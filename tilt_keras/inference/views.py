@@ -14,10 +14,13 @@ from tilt_keras.photos.squares import centre_square
 
 # Each is (quarter turns, mirrored). They cost no resampling.
 VIEWS = tuple(itertools.product(range(4), (False, True)))
-# Levelled views look at the two ends of a 3:2 photo, and no farther out in a wider one.
+# End views look at the two ends of a 3:2 photo, and no farther out in a wider one.
 LONGEST_SHAPE = 1.5
-# They stop short of level on either side, so that a wrong first answer does not confirm itself.
+# Levelled views stop short of level on either side, so that a wrong first answer does not confirm itself.
 OFF_LEVEL_DEG = 4
+# Close views trade the surroundings for detail.
+CLOSE_ZOOM = 1.4
+CENTRE_WEIGHT, END_WEIGHT, CLOSE_WEIGHT = 0.25, 0.5, 0.25
 
 
 class Network(Protocol):
@@ -42,7 +45,7 @@ def centre_views(network: Network, image: Image.Image) -> np.ndarray:
     return np.mean([angles.log_of(angles.undo_view(look, *view)) for look, view in zip(looks, VIEWS, strict=True)], 0)
 
 
-def levelled_views(network: Network, image: Image.Image, rough_deg: float) -> np.ndarray:
+def end_views(network: Network, image: Image.Image, rough_deg: float) -> np.ndarray:
     """Log-probabilities averaged over the squares at both ends of the photo, turned to about level.
 
     They show what the centre square leaves out, at the angles that the network has practised most.
@@ -55,16 +58,31 @@ def levelled_views(network: Network, image: Image.Image, rough_deg: float) -> np
     for end, mirrored in itertools.product((-1, 1), (False, True)):
         turn = -round(rough_deg) + OFF_LEVEL_DEG * end * (-1 if mirrored else 1)
         shift = (end * (width - side) / 2, end * (height - side) / 2)
-        square = centre_square(small, network.size, turn, shift)
-        squares.append(square[:, ::-1] if mirrored else square)
+        squares.append(centre_square(small, network.size, turn, shift))
         views.append((turn, mirrored))
-    looks = zip(network(np.stack(squares)), views, strict=True)
-    undone = [np.roll(angles.undo_view(look, 0, mirrored), -turn) for look, (turn, mirrored) in looks]
-    return np.mean(angles.log_of(np.array(undone)), 0)
+    return _averaged(network, squares, views)
+
+
+def close_views(network: Network, image: Image.Image, rough_deg: float) -> np.ndarray:
+    """Log-probabilities averaged over the enlarged middle of the photo, turned to about level, and its mirror image."""
+    side = max(1, round(min(image.size) / CLOSE_ZOOM))
+    left, top = (image.width - side) // 2, (image.height - side) // 2
+    middle = read_photo(image.crop((left, top, left + side, top + side)), 2 * network.size)
+    views = [(-round(rough_deg) + OFF_LEVEL_DEG, False), (-round(rough_deg) - OFF_LEVEL_DEG, True)]
+    return _averaged(network, [centre_square(middle, network.size, turn) for turn, _ in views], views)
 
 
 def all_views(network: Network, image: Image.Image, log_prior: np.ndarray) -> np.ndarray:
-    """The centre's and the levelled views' log-probabilities, in equal parts. The prior only aims the latter."""
+    """A weighted mean of all three kinds' log-probabilities. The prior only aims those that are turned to level."""
     centre = centre_views(network, image)
     rough_deg = float(angles.decode(angles.from_logits(centre + log_prior))[0])
-    return (centre + levelled_views(network, image, rough_deg)) / 2
+    ends, close = end_views(network, image, rough_deg), close_views(network, image, rough_deg)
+    return CENTRE_WEIGHT * centre + END_WEIGHT * ends + CLOSE_WEIGHT * close
+
+
+def _averaged(network: Network, squares: list[np.ndarray], views: list[tuple[int, bool]]) -> np.ndarray:
+    """Each view is the turn in degrees that its square has had, and whether to mirror it."""
+    shown = [square[:, ::-1] if mirrored else square for square, (_, mirrored) in zip(squares, views, strict=True)]
+    looks = zip(network(np.stack(shown)), views, strict=True)
+    undone = [np.roll(angles.undo_view(look, 0, mirrored), -turn) for look, (turn, mirrored) in looks]
+    return np.mean(angles.log_of(np.array(undone)), 0)
