@@ -16,7 +16,7 @@ from tilt_keras.shipped import shipped_file
 
 SHORT_SIDE = 600
 # The views see much the same pixels, so they are worth little more than one, but their average errs less than one does.
-VIEWS_WORTH = 1.25
+VIEWS_WORTH = 1.1
 
 
 @dataclass(frozen=True)
