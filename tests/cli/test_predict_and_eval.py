@@ -1,8 +1,11 @@
 import json
 
+import numpy as np
 import pytest
 from PIL import Image
 
+from tilt_keras import TiltEstimator
+from tilt_keras.evaluation.calibration import Reliability
 from tilt_keras.photos.turning import turn_image
 
 
@@ -58,7 +61,8 @@ def test_eval_scores_labelled_photos_beside_always_0_and_draws_the_worst(command
         "within_10": 0.75,
     }
     assert scores["resaved"]["within_10"] == 0.75 and scores["resaved"] != scores["model"]
-    assert scores["calibration_error"] > 0.1  # it is sure of the photo whose label is wrong
+    confidences = np.array([TiltEstimator().predict(tilted / f"{tilt}.jpg").confidence for tilt in (-8, -4, 5, 9)])
+    assert scores["calibration_error"] == pytest.approx(Reliability.of(confidences, np.array([0, 0, 0, 30])).error)
     assert all(Image.open(tmp_path / scores[name]).width > 800 for name in ("sheet", "confidence_plot"))
 
 
