@@ -40,6 +40,10 @@ class Listing:
         folders = {table.parent for table in tables} | ({root} if from_above else set())
         return cls(from_above | read_labels(tables), folders)
 
+    def label_of(self, file: Path) -> Label | None:
+        identity = _identity(file)
+        return next((label for listed, label in self.rows.items() if _identity(listed) == identity), None)
+
     def covers(self, file: Path) -> bool:
         return not self.folders.isdisjoint(file.parents)
 

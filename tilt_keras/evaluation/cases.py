@@ -62,9 +62,8 @@ def cases_in(data: Path, turns: int, seed: int) -> list[Case]:
     if data.is_file() and data.suffix.lower() == ".csv":
         return labelled_cases(data)
     if data.is_file():
-        rows = Listing.of(data.parent, [data]).rows
-        listed = [Case(data, label.tilt_deg, False) for file, label in rows.items() if _is_same(file, data)]
-        return listed[:1] or turned_cases([data], turns, seed)
+        label = Listing.of(data.parent, [data]).label_of(data)
+        return [Case(data, label.tilt_deg, is_upright=False)] if label else turned_cases([data], turns, seed)
     files = [file for file in PhotoFinder().find(data) if file != data]
     if has_sides := any(sides := given_sides(data, files)):
         logging.info("Scoring on the validation folder only.")
@@ -79,7 +78,3 @@ def cases_in(data: Path, turns: int, seed: int) -> list[Case]:
     if not files:
         raise TiltError(f"{data} holds no photos to score.")
     return turned_cases(files, turns, seed)
-
-
-def _is_same(file: Path, other: Path) -> bool:
-    return file.exists() and file.samefile(other)
