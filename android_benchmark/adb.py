@@ -9,7 +9,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from android_benchmark.devices import choose_device, parse_devices
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 QUICK_S = 60.0
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from android_benchmark.plan import Plan, Setting
-from tilt_keras.errors import UsageError
+from tilt_keras.core.errors import UsageError
 
 # The binary keeps the first of two values silently, so these cannot be passed through.
 OURS = {

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from absl import logging
 
-from tilt_keras.atomic import replacing
-from tilt_keras.cache import cache_folder
-from tilt_keras.errors import TiltError
+from tilt_keras.core.cache import cache_folder
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.files import replacing
 
 LITERT_VERSION = "2.2.0"
 OFFICIAL_ABI = "arm64-v8a"

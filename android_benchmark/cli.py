@@ -18,8 +18,8 @@ from android_benchmark.records import row_records
 from android_benchmark.report import save_report
 from android_benchmark.results import Results
 from android_benchmark.table import text_table
-from tilt_keras.cli.running import make_parser, number, run_program
-from tilt_keras.errors import UsageError
+from tilt_keras.core.commands import make_parser, number, run_program
+from tilt_keras.core.errors import UsageError
 
 PROGRAM = "android-benchmark"
 PHONE_OPTIONS = ("serial", "binary", "cores", "cool_down_s", "flags")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 CLUSTERS = ("all", "big", "little")
 LIST_FREQUENCIES = "grep -H . /sys/devices/system/cpu/cpu[0-9]*/cpufreq/cpuinfo_max_freq"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 STATES = "device|offline|unauthorized|authorizing|connecting|no permissions|bootloader|recovery|rescue|sideload|unknown"
 # A serial can hold spaces, as in "(no serial number)" and some wireless names.

@@ -18,7 +18,7 @@ from android_benchmark.plan import Plan, Setting
 from android_benchmark.results import Results, Target
 from android_benchmark.rounds import run_rounds
 from android_benchmark.trial import Trial
-from tilt_keras.errors import UsageError
+from tilt_keras.core.errors import UsageError
 
 RUNS_PER_TURN = 5
 

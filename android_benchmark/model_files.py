@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilt_keras.errors import TiltError, UsageError
+from tilt_keras.core.errors import TiltError, UsageError
 
 FILE_IDENTIFIER = b"TFL3"
 

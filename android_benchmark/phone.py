@@ -23,7 +23,7 @@ from android_benchmark.rounds import Series, run_rounds
 from android_benchmark.thermal import Heat, parse_heat
 from android_benchmark.trial import RunFailed, Trial
 from android_benchmark.workspace import Workspace
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 CANNOT_EXECUTE = (126, 127)
 LOW_BATTERY_PERCENT = 20

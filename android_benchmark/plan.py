@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tilt_keras.errors import UsageError
+from tilt_keras.core.errors import UsageError
 
 DEFAULT_THREADS = (1, 2, 4)
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from android_benchmark.chart import svg_chart
 from android_benchmark.page import html_page
 from android_benchmark.records import log_name, report_record
 from android_benchmark.results import Results
-from tilt_keras.atomic import replacing
+from tilt_keras.core.files import replacing
 
 
 def save_report(results: Results, parent: Path, max_ms: float | None = None) -> Path:

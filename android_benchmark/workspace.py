@@ -9,7 +9,7 @@ from uuid import uuid4
 from absl import logging
 
 from android_benchmark.adb import Adb, NoAnswer, Reply
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 CLEAN_UP_S = 15.0
 

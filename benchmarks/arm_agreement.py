@@ -11,13 +11,11 @@ from pathlib import Path
 import numpy as np
 
 from tilt_keras import angles
-from tilt_keras.data.turned_set import TurnedSet
-from tilt_keras.inference.decision import Rules, decide
-from tilt_keras.inference.estimator import Estimate
-from tilt_keras.inference.litert_network import LiteRtNetwork
-from tilt_keras.inference.prior import log_prior
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos.finding import PhotoFinder
-from tilt_keras.shipped import shipped_file
+from tilt_keras.tilt.data.turned_set import TurnedSet
+from tilt_keras.tilt.decision import Rules, decide
+from tilt_keras.tilt.estimator import Estimate, LiteRtNetwork, log_prior
 
 CORE = "cortex-a76"
 # The emulated Python has only NumPy and LiteRT, so it cannot import this package.

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tilt_keras.atomic import replacing
-from tilt_keras.cli.running import make_parser, need_train_extra, number, run_program
-from tilt_keras.detection.cli.flags import data_source
+from tilt_keras.core.commands import make_parser, need_train_extra, number, run_program
+from tilt_keras.core.files import replacing
+from tilt_keras.detection.commands.flags import data_source
 from tilt_keras.detection.network.architecture import VARIANTS
 
 PAPER_AP = {"baseline": 44.5, "attention": 45.4, "only-cls": 45.4, "only-reg": 45.4, "both": 45.8, "full": 46.0}
@@ -51,8 +51,7 @@ def _scores(arguments: argparse.Namespace, variant: str, seed: int) -> dict[str,
     from tilt_keras.detection.training.settings import Request
     from tilt_keras.detection.training.train import train
     from tilt_keras.detection.training.trained_run import TrainedRun
-    from tilt_keras.training.resuming import check_same_request
-    from tilt_keras.training.run_folder import RunFolder
+    from tilt_keras.training.runs import RunFolder, check_same_request
 
     folder = arguments.runs / f"{variant}-{seed}"
     request = Request(arguments.data, steps=arguments.steps, variant=variant, seed=seed)

@@ -1,9 +1,9 @@
 """The shipped int8 file against Keras's stock MobileNetV3-Large, on one thread of this computer."""
 
 from android_benchmark import Plan, time_on_host
-from tilt_keras.cli.running import need_train_extra
-from tilt_keras.inference.litert_network import LiteRtNetwork
-from tilt_keras.shipped import shipped_file
+from tilt_keras.core.commands import need_train_extra
+from tilt_keras.core.shipped import shipped_file
+from tilt_keras.tilt.estimator import LiteRtNetwork
 
 
 def main() -> None:

@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-from tilt_keras.cli.running import need_train_extra
-from tilt_keras.shipped import shipped_file
+from tilt_keras.core.commands import need_train_extra
+from tilt_keras.core.shipped import shipped_file
 
 
 def main() -> None:

@@ -11,13 +11,13 @@ import numpy as np
 from PIL import Image
 
 from tilt_keras import TiltEstimator, angles
-from tilt_keras.evaluation.cases import labelled_cases
-from tilt_keras.inference.decision import Rules, decide
-from tilt_keras.inference.estimator import SHORT_SIDE
+from tilt_keras.core.workers import map_in_order
 from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.photos.reading import read_photo
-from tilt_keras.scores import error_scores
-from tilt_keras.workers import map_in_order
+from tilt_keras.tilt.decision import Rules, decide
+from tilt_keras.tilt.estimator import SHORT_SIDE
+from tilt_keras.tilt.evaluation.cases import labelled_cases
+from tilt_keras.tilt.evaluation.scoring import error_scores
 
 Order = tuple[Path, int]
 

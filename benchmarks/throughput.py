@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.processes import run_python, save_tilted_photo
-from tilt_keras.workers import usable_cores
+from tilt_keras.core.workers import usable_cores
 
 PILLOW = """
 import multiprocessing, pathlib, sys

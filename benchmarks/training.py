@@ -13,7 +13,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tilt_keras.cli.running import need_train_extra
+from tilt_keras.core.commands import need_train_extra
 
 WARM_UP_STEPS = 3
 
@@ -22,13 +22,12 @@ def ours(data: Path | None, size: int, steps: int, int8: bool = False, frozen: b
     need_train_extra()
     import tensorflow as tf
 
-    from tilt_keras.data.photo_set import load_photo_set
+    from tilt_keras.tilt.data.photo_set import load_photo_set
+    from tilt_keras.tilt.presets import PRESETS, Phase
+    from tilt_keras.tilt.task import TiltTask
     from tilt_keras.training.devices import training_cluster
-    from tilt_keras.training.loop import Budget
-    from tilt_keras.training.presets import PRESETS, Phase
+    from tilt_keras.training.loop import Budget, make_step
     from tilt_keras.training.settings import Request, Settings
-    from tilt_keras.training.step import make_step
-    from tilt_keras.training.tilt_task import TiltTask
 
     strategy = training_cluster().strategy
     default = PRESETS["default"]
@@ -49,9 +48,9 @@ def stock(data: Path | None, size: int, steps: int) -> float:
     need_train_extra()
     import keras
 
-    from tilt_keras.data.photo_set import load_photo_set
-    from tilt_keras.data.pipeline import SampleStream
-    from tilt_keras.training.presets import PRESETS
+    from tilt_keras.tilt.data.photo_set import load_photo_set
+    from tilt_keras.tilt.data.samples import SampleStream
+    from tilt_keras.tilt.presets import PRESETS
 
     photos, batch_size, ends = load_photo_set(data, {}), PRESETS["default"].batch_size, []
     batches = SampleStream.of(photos.train, photos.weights, 0).dataset(0, batch_size, batch_size, size)

@@ -8,7 +8,7 @@ import skimage.data
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from tilt_keras import straighten
-from tilt_keras.atomic import free_name
+from tilt_keras.core.files import free_name
 from tilt_keras.photos.turning import turn_image
 
 # Photos that scikit-image bundles, and the tilt that each is given.

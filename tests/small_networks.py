@@ -2,7 +2,8 @@
 
 from tilt_keras.models import balancing, mobilenet, resnet
 from tilt_keras.models.mobilenet import Block
-from tilt_keras.training import starting_point, tilt_task
+from tilt_keras.tilt import task as tilt_task
+from tilt_keras.training import starting_point
 
 BLOCKS = (
     Block("block0_0", kernel_size=3, expanded=16, filters=16, activation="relu"),

@@ -4,21 +4,21 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from tilt_keras.errors import TiltError
-    from tilt_keras.inference.estimator import Estimate, TiltEstimator
+    from tilt_keras.core.errors import TiltError
     from tilt_keras.photos.reading import PhotoError
-    from tilt_keras.straightening.api import Straightened, straighten
+    from tilt_keras.tilt.estimator import Estimate, TiltEstimator
+    from tilt_keras.tilt.straightening.api import Straightened, straighten
 
 __all__ = ["Estimate", "PhotoError", "Straightened", "TiltError", "TiltEstimator", "straighten"]
 
 # Imported on first use, so that `tilt_keras.models` needs no LiteRT and `--help` is instant.
 _HOMES = {
-    "Estimate": "inference.estimator",
+    "Estimate": "tilt.estimator",
     "PhotoError": "photos.reading",
-    "Straightened": "straightening.api",
-    "TiltError": "errors",
-    "TiltEstimator": "inference.estimator",
-    "straighten": "straightening.api",
+    "Straightened": "tilt.straightening.api",
+    "TiltError": "core.errors",
+    "TiltEstimator": "tilt.estimator",
+    "straighten": "tilt.straightening.api",
 }
 
 

@@ -1,4 +1,4 @@
-from tilt_keras.cli.main import main
+from tilt_keras.tilt.commands import main
 
 if __name__ == "__main__":
     main()

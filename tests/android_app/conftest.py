@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tilt_keras.inference.decision import Rules
+from tilt_keras.tilt.decision import Rules
 
 HERE = Path(__file__).parent
 # A short-lived JVM spends more on its optimizing compiler than it gets back.

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from tilt_keras import angles
-from tilt_keras.inference.decision import Rules, decide
-from tilt_keras.inference.estimator import TiltEstimator
+from tilt_keras.tilt.decision import Rules, decide
+from tilt_keras.tilt.estimator import TiltEstimator
 
 GREY = np.full((4, 4, 3), 128, np.uint8)
 # Kotlin leaves out the numbers, which its caller has.

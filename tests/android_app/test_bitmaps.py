@@ -5,15 +5,12 @@ import pytest
 from PIL import Image
 
 from tilt_keras import angles
-from tilt_keras.inference.decision import Rules, decide
-from tilt_keras.inference.estimator import SHORT_SIDE, Estimate, TiltEstimator
-from tilt_keras.inference.litert_network import LiteRtNetwork
-from tilt_keras.inference.prior import log_prior
-from tilt_keras.inference.views import centre_views
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos.geometry import levelling
 from tilt_keras.photos.reading import read_photo
-from tilt_keras.photos.squares import centre_square
-from tilt_keras.shipped import shipped_file
+from tilt_keras.tilt.decision import Rules, decide
+from tilt_keras.tilt.estimator import SHORT_SIDE, Estimate, LiteRtNetwork, TiltEstimator, log_prior
+from tilt_keras.tilt.views import centre_square, centre_views
 
 EXIF_ORIENTATIONS = {
     (0, False): 1,

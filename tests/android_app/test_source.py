@@ -6,9 +6,10 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from tilt_keras import angles
-from tilt_keras.inference import decision, prior
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos import geometry
-from tilt_keras.shipped import shipped_file
+from tilt_keras.tilt import decision
+from tilt_keras.tilt import estimator as prior
 
 
 def test_the_constants_are_exactly_pythons(drop_in):

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from android_benchmark.binary import check_binary, official_binary
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 ARM64 = b"\x7fELF" + bytes(14) + b"\xb7\x00" + bytes(100)
 PHONE = ("arm64-v8a", "armeabi-v7a")

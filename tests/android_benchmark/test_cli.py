@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from android_benchmark import cli
-from tilt_keras.errors import TiltError, UsageError
+from tilt_keras.core.errors import TiltError, UsageError
 
 CHECKOUT = Path(__file__).parents[2]
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from android_benchmark.cores import affinity_mask, choose_cores, parse_frequencies
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 
 def test_the_prime_core_counts_as_big():

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from android_benchmark.devices import Device, choose_device, parse_devices
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 LISTED = {
     "devices-l-one-phone": [Device("0000a000", "device", "M2101K9AG")],

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from android_benchmark.properties import Properties, parse_properties
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from tests import small_networks
-from tilt_keras.detection.training import presets, task
+from tilt_keras.detection import presets, task
 from tilt_keras.models import balancing, mobilenet
 from tilt_keras.models.mobilenet import Block
 

@@ -10,19 +10,19 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from tests.detection import small_detector
-from tilt_keras.cli.main import main as tilt_keras
 from tilt_keras.detection import Detector
 from tilt_keras.detection import export as exporting
-from tilt_keras.detection.cli.main import main
+from tilt_keras.detection.commands import main
 from tilt_keras.detection.labels.opening import open_split
 from tilt_keras.detection.network.weights import DetectorWeights
+from tilt_keras.detection.scenes import scenes_folder
 from tilt_keras.detection.scoring import detect_all
 from tilt_keras.detection.training import train as training
-from tilt_keras.detection.training.scenes import scenes_folder
 from tilt_keras.detection.training.starting_point import for_classes
 from tilt_keras.detection.training.trained_run import TrainedRun
+from tilt_keras.tilt.commands import main as tilt_keras
 from tilt_keras.training import loop
-from tilt_keras.training.run_folder import RunFolder
+from tilt_keras.training.runs import RunFolder
 
 TRAIN = ("train", "--init", "none", "--steps", "240")
 RUN, EXPORT = Path("runs/detector/compact-1"), Path("exports/detector-compact-1")

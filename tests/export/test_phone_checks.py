@@ -7,15 +7,15 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from tilt_keras.data.photo_set import load_photo_set
-from tilt_keras.errors import TiltError
-from tilt_keras.export import export as exporting
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.export.conversion import convert, with_explicit_transposes
 from tilt_keras.export.phone_checks import check_for_phones
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights
-from tilt_keras.shipped import shipped_file
-from tilt_keras.training.presets import PRESETS
+from tilt_keras.tilt import export as exporting
+from tilt_keras.tilt.data.photo_set import load_photo_set
+from tilt_keras.tilt.presets import PRESETS
 
 
 def one_op(name, inputs, output, options=None, custom=None):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import skimage.data
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.models import imagenet
 from tilt_keras.models.architecture import Architecture
 from tilt_keras.models.attention import SpatialSelfAttention
@@ -16,8 +17,7 @@ from tilt_keras.models.mobilenet import mobilenet_v3_large
 from tilt_keras.models.resnet import resnet50
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights, assign_arrays, load_arrays, save_arrays
-from tilt_keras.shipped import shipped_file
-from tilt_keras.training.presets import PRESETS
+from tilt_keras.tilt.presets import PRESETS
 from tilt_keras.training.starting_point import NEW_TO_IMAGENET
 
 CAT = skimage.data.chelsea()[None, 40:264, 110:334].astype(np.float32)

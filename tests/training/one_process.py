@@ -10,19 +10,18 @@ from unittest import mock
 import tensorflow as tf
 
 from tests.small_networks import shrink
-from tilt_keras.errors import TiltError
-from tilt_keras.training import optimizers
-from tilt_keras.training.cluster import Cluster
-from tilt_keras.training.devices import training_cluster
+from tilt_keras.core.errors import TiltError
+from tilt_keras.tilt import presets
+from tilt_keras.tilt.presets import PRESETS, Phase
+from tilt_keras.training.devices import Cluster, training_cluster
 from tilt_keras.training.loop import Budget
-from tilt_keras.training.presets import PRESETS, Phase
 from tilt_keras.training.settings import Request
 from tilt_keras.training.train import train
 
 
 def main(devices, precision):
     shrink(setattr)
-    optimizers.GRADIENT_NORM = 0.5  # so that steps are clipped
+    presets.GRADIENT_NORM = 0.5  # so that steps are clipped
     PRESETS["default"] = replace(PRESETS["default"], phases=(Phase(0, 64),))
     PRESETS["mixed"] = replace(PRESETS["default"], phases=(Phase(0, 64), Phase(0.7, 64, int8=True)))
     if devices > 1:
@@ -49,14 +48,14 @@ def main(devices, precision):
 
 
 def interrupt_at_step(stop):
-    learning_rate = optimizers.learning_rate
+    learning_rate = presets.learning_rate
 
     def interrupting(preset, step, share_done):
         if step == stop:
             signal.raise_signal(signal.SIGINT)
         return learning_rate(preset, step, share_done)
 
-    optimizers.learning_rate = interrupting
+    presets.learning_rate = interrupting
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 from tilt_keras.training import loop
-from tilt_keras.training.cluster import Cluster
+from tilt_keras.training.devices import Cluster
 from tilt_keras.training.loop import Budget, run_loop
 from tilt_keras.training.muon import Muon
-from tilt_keras.training.run_folder import RunFolder
+from tilt_keras.training.runs import RunFolder
 
 
 class LineTask:

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tilt_keras.data import scenes
-from tilt_keras.errors import UsageError
+from tilt_keras.core.errors import UsageError
 from tilt_keras.models.weights import TiltWeights
+from tilt_keras.tilt.data import scenes
 from tilt_keras.training import devices
-from tilt_keras.training.run_folder import RunFolder
+from tilt_keras.training.runs import RunFolder
 
 
 def tf_config(addresses, index):

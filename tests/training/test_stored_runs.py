@@ -7,13 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.models.weights import TiltWeights, load_arrays, named_arrays, save_arrays
-from tilt_keras.shipped import shipped_file
+from tilt_keras.tilt.presets import PRESETS, make_optimizer
 from tilt_keras.training import train as training
 from tilt_keras.training.loop import Budget
-from tilt_keras.training.optimizers import make_optimizer
-from tilt_keras.training.presets import PRESETS
-from tilt_keras.training.run_folder import RunFolder
+from tilt_keras.training.runs import RunFolder
 from tilt_keras.training.settings import Request
 
 ARCHITECTURE_1 = json.loads("""{

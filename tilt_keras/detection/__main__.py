@@ -1,4 +1,4 @@
-from tilt_keras.detection.cli.main import main
+from tilt_keras.detection.commands import main
 
 if __name__ == "__main__":
     main()

@@ -1,6 +1,8 @@
-"""What a detector finds in one image."""
+"""What a detector finds in one image, and how its classes are matched with those of another model or set."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -28,3 +30,20 @@ class Detections:
 def with_sides(boxes: np.ndarray) -> np.ndarray:
     """Corners to COCO's left, top, width and height."""
     return np.concatenate([boxes[..., :2], boxes[..., 2:] - boxes[..., :2]], axis=-1)
+
+
+def indices_in(known: Sequence[str], names: Iterable[str]) -> list[int | None]:
+    """Each name's place among the known ones. Failing an exact match, letter case and outer spaces are ignored."""
+    exact = {name: index for index, name in enumerate(known)}
+    folded = {name.strip().casefold(): index for name, index in exact.items()}
+    return [exact.get(name, folded.get(name.strip().casefold())) for name in names]
+
+
+def detection_records(found: Detections, class_names: Sequence[str]) -> list[dict[str, Any]]:
+    """`label`, `score` and `bbox` as [x, y, width, height]."""
+    # The corners are rounded first, so that a box at the frame's edge ends exactly there.
+    boxes = with_sides(found.boxes.round(2)).round(2).tolist()
+    return [
+        {"label": class_names[index], "score": round(score, 5), "bbox": box}
+        for index, score, box in zip(found.classes.tolist(), found.scores.tolist(), boxes, strict=True)
+    ]

@@ -9,19 +9,19 @@ from pathlib import Path
 import numpy as np
 from absl import logging
 
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.formats import stamp
+from tilt_keras.core.litert import with_description
+from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.detection.detections import Detections
-from tilt_keras.detection.inference.detector import MODEL, Detector
+from tilt_keras.detection.detector import MODEL, Detector
 from tilt_keras.detection.labels.labelled import LabelledSet
 from tilt_keras.detection.network.weights import DetectorWeights, compiled
 from tilt_keras.detection.scoring import coco_scores, detect_all
-from tilt_keras.errors import TiltError
-from tilt_keras.export.candidates import WEIGHTS, Candidate, best_of, refusal, write_files
 from tilt_keras.export.conversion import Scheme, convert_function
-from tilt_keras.export.gate import STANDARD_ERRORS
+from tilt_keras.export.export import WEIGHTS, Candidate, best_of, refusal, write_files
 from tilt_keras.export.phone_checks import check_for_phones
-from tilt_keras.formats import stamp
-from tilt_keras.inference.description import with_description
-from tilt_keras.native_logs import hidden_native_logs
+from tilt_keras.tilt.export import STANDARD_ERRORS
 
 SCHEMES: tuple[Scheme, ...] = ("int8 weights", "float16")
 ALLOWED_LOSS = 0.01

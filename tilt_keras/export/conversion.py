@@ -13,7 +13,7 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
-from tilt_keras.inference.description import FILE_IDENTIFIER
+from tilt_keras.core.litert import FILE_IDENTIFIER
 from tilt_keras.models.int8 import Shape, set_int8
 
 Scheme = Literal["float32", "float16", "full integer", "int8 weights"]

@@ -8,7 +8,7 @@ import huggingface_hub
 import numpy as np
 import safetensors.numpy
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 from tilt_keras.models.architecture import Backbone
 
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255

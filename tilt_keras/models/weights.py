@@ -12,9 +12,9 @@ from typing import Any
 import keras
 import numpy as np
 
-from tilt_keras.atomic import replacing
-from tilt_keras.errors import TiltError
-from tilt_keras.formats import check_stamp, stamp
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.files import replacing
+from tilt_keras.core.formats import check_stamp, stamp
 from tilt_keras.models.architecture import Architecture
 from tilt_keras.models.tilt_network import build_tilt_network
 

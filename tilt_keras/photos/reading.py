@@ -4,20 +4,22 @@ import os
 import struct
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.workers import one_at_a_time
 from tilt_keras.photos.finding import RAW_SUFFIXES
 from tilt_keras.photos.geometry import known_orientation
 
 Photo = str | os.PathLike[str] | Image.Image | np.ndarray
 
 MAX_PIXELS = 260_000_000
+HEAVY_PIXELS = 60_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "PPM", "GIF")
 BACKDROP = (255, 255, 255)
 UPRIGHT_BY_ORIENTATION = {
@@ -74,6 +76,15 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
             if _is_raw_preview(image):
                 raise PhotoError("holds only the preview of a RAW file; develop it to JPEG or TIFF first")
             yield image
+
+
+@contextmanager
+def in_turn_if_heavy(file: Path) -> Iterator[None]:
+    """Lets one worker at a time work on a photo that takes gigabytes. Raises `PhotoError` if it does not open."""
+    with open_photo(file) as image:
+        is_heavy = image.width * image.height > HEAVY_PIXELS
+    with one_at_a_time() if is_heavy else nullcontext():
+        yield
 
 
 def stated_orientation(image: Image.Image) -> int:

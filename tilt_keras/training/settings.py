@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tilt_keras.tilt.presets import Preset
 from tilt_keras.training.loop import Budget
-from tilt_keras.training.presets import Preset
 
 
 @dataclass(frozen=True)

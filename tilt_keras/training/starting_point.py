@@ -9,14 +9,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.models import imagenet
 from tilt_keras.models.architecture import Architecture, Backbone
 from tilt_keras.models.balancing import amplify_faint_channels, balance
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights, assign_arrays, named_arrays
-from tilt_keras.shipped import shipped_file
-from tilt_keras.training.run_folder import RunFolder
+from tilt_keras.training.runs import RunFolder
 
 NAMES = ("imagenet", "shipped", "none")
 NEW_TO_IMAGENET = ("_attention/", "head/output_", "/bounds", "/gain")

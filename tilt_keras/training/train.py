@@ -8,17 +8,15 @@ from typing import Any
 import keras
 from absl import logging
 
-from tilt_keras.data.photo_set import PhotoSet, load_photo_set
-from tilt_keras.errors import TiltError, UsageError
-from tilt_keras.training.cluster import Cluster
-from tilt_keras.training.devices import building_for, training_cluster
+from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.tilt.data.photo_set import PhotoSet, load_photo_set
+from tilt_keras.tilt.presets import PRESETS
+from tilt_keras.tilt.task import TiltTask
+from tilt_keras.training.devices import Cluster, building_for, training_cluster
 from tilt_keras.training.loop import run_loop
-from tilt_keras.training.presets import PRESETS
-from tilt_keras.training.resuming import check_same_request, run_for
-from tilt_keras.training.run_folder import RUNS, RunFolder
+from tilt_keras.training.runs import RUNS, RunFolder, check_same_request, run_for
 from tilt_keras.training.settings import Request, Settings
 from tilt_keras.training.starting_point import StartingPoint
-from tilt_keras.training.tilt_task import TiltTask
 
 
 def train(request: Request, folder: Path | None = None, cluster: Cluster | None = None) -> RunFolder:

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from tilt_keras.cache import file_digest
-from tilt_keras.data import public_sets
-from tilt_keras.data.photo_set import PhotoSet, load_photo_set
-from tilt_keras.errors import TiltError
+from tilt_keras.core.cache import file_digest
+from tilt_keras.core.errors import TiltError
 from tilt_keras.models.weights import TiltWeights
-from tilt_keras.training.run_folder import RUNS, RunFolder, trained_run
+from tilt_keras.tilt.data import public_sets
+from tilt_keras.tilt.data.photo_set import PhotoSet, load_photo_set
+from tilt_keras.training.runs import RUNS, RunFolder, trained_run
 from tilt_keras.training.settings import Settings
 
 

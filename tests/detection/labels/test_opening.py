@@ -18,8 +18,8 @@ from tests.detection.labels.writers import (
     write_voc,
     write_yolo,
 )
+from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.detection.labels.opening import open_split, open_splits, with_classes
-from tilt_keras.errors import TiltError, UsageError
 
 
 @pytest.fixture

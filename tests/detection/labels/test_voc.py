@@ -1,8 +1,8 @@
 import pytest
 
 from tests.detection.labels.writers import Sample, file_names, rows, samples, voc_text, write, write_image, write_voc
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.opening import open_split, open_splits
-from tilt_keras.errors import TiltError
 
 FISH = [("fish", 10, 20, 30, 50)]
 

@@ -9,7 +9,7 @@ from tests.detection import small_detector
 from tests.detection.random_boxes import random_boxes
 from tilt_keras.detection.network import roiattn
 from tilt_keras.detection.network.roiattn import RoIAttn
-from tilt_keras.detection.training.presets import PRESETS
+from tilt_keras.detection.presets import PRESETS
 
 
 @pytest.fixture

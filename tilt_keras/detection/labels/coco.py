@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.coco_layout import find_images
 from tilt_keras.detection.labels.files import LabelError, flag, number, read_bytes
 from tilt_keras.detection.labels.stated import StatedBox, StatedImage, StatedSet, box_around
-from tilt_keras.errors import TiltError
 
 MAX_JSON_MB = 4000
 PUNCTUATION = re.compile(r"[\s,:]*")

@@ -5,9 +5,9 @@ from pathlib import Path, PurePosixPath
 
 from absl import logging
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.files import Listings, entries, files_in, portable
 from tilt_keras.detection.labels.layout import by_split, split_folders, split_of
-from tilt_keras.errors import TiltError
 
 LABEL_FOLDERS = ("annotations", "annotation", "labels")
 IMAGE_FOLDERS = ("images", "JPEGImages", "image", "imgs", "data")

@@ -4,7 +4,7 @@ import math
 import os
 from pathlib import Path, PurePosixPath
 
-from tilt_keras.errors import TiltError
+from tilt_keras.core.errors import TiltError
 from tilt_keras.photos.finding import SYSTEM_FOLDERS
 
 MAX_FILE_MB = 200

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
-from tilt_keras.cache import file_digest
+from tilt_keras.core.cache import file_digest
 from tilt_keras.detection.labels.labelled import LabelledImage
 
 HELD_OUT_SHARE = 0.1

@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from absl import logging
 
-from tilt_keras.detection.class_names import indices_in
+from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.detection.detections import indices_in
 from tilt_keras.detection.labels.holdout import held_out, without
 from tilt_keras.detection.labels.labelled import LabelledSet, Splits
 from tilt_keras.detection.labels.layout import SPELLINGS, UNSPLIT, Layout, split_of
 from tilt_keras.detection.labels.measuring import measured
 from tilt_keras.detection.labels.sources import NAMES, layout_of
-from tilt_keras.errors import TiltError, UsageError
 
 __all__ = ["NAMES", "name_within", "open_split", "open_splits", "with_classes"]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels import coco_layout, yolo_layout
 from tilt_keras.detection.labels.coco import read_coco
 from tilt_keras.detection.labels.files import entries
@@ -12,7 +13,6 @@ from tilt_keras.detection.labels.layout import UNSPLIT, Layout
 from tilt_keras.detection.labels.stated import StatedSet
 from tilt_keras.detection.labels.voc_download import TRAINING_YEARS, download_layout
 from tilt_keras.detection.labels.voc_layout import voc_layout
-from tilt_keras.errors import TiltError
 
 NAMES = tuple(TRAINING_YEARS)
 

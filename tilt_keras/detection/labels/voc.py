@@ -4,9 +4,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.files import LabelError, flag, number, portable, read_bytes
 from tilt_keras.detection.labels.stated import StatedBox, StatedImage
-from tilt_keras.errors import TiltError
 
 
 def read_xml(file: Path) -> StatedImage:

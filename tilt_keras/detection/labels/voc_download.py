@@ -11,11 +11,11 @@ import filelock
 from PIL import Image
 from tqdm import tqdm
 
-from tilt_keras.cache import cache_folder
+from tilt_keras.core.cache import cache_folder
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.layout import Layout
 from tilt_keras.detection.labels.stated import StatedSet
 from tilt_keras.detection.labels.voc_layout import read_parts
-from tilt_keras.errors import TiltError
 
 TRAINING_YEARS = {"voc": ("2007", "2012"), "voc2007": ("2007",)}
 BUILDER_SPLITS = {"trainval": "train+validation", "test": "test"}
@@ -42,7 +42,7 @@ def _folder_of(year: str, split: str) -> Path:
 
 
 def _fill(folder: Path, year: str, split: str) -> None:
-    from tilt_keras.data.public_sets import prepared_builder
+    from tilt_keras.tilt.data.public_sets import prepared_builder
 
     builder = prepared_builder(f"VOC{year}", f"voc/{year}")
     import tensorflow_datasets as tfds

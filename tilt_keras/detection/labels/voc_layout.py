@@ -8,11 +8,11 @@ from pathlib import Path
 
 from absl import logging
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.files import Listings, entries, files_in, portable, read_rows
 from tilt_keras.detection.labels.layout import SPELLINGS, UNSPLIT, Layout, split_folders
 from tilt_keras.detection.labels.stated import StatedSet, joined
 from tilt_keras.detection.labels.voc import read_xml
-from tilt_keras.errors import TiltError
 from tilt_keras.photos.finding import PHOTO_SUFFIXES
 
 LABEL_FOLDERS = ("Annotations", "annotation", "xmls", "xml", "labels")

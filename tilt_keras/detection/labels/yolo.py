@@ -7,9 +7,9 @@ from pathlib import Path
 
 from absl import logging
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.files import LabelError, Listings, files_in, number, read_rows
 from tilt_keras.detection.labels.stated import StatedBox, StatedImage, StatedSet, box_around
-from tilt_keras.errors import TiltError
 
 IMAGE_FOLDERS = ("images", "jpegimages")
 NOT_LABELS = re.compile(r"(classes|labels|readme.*|licen[cs]e|train|val|valid|test)\.txt", re.IGNORECASE)

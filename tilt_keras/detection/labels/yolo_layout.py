@@ -7,11 +7,11 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.files import Listings, files_in, portable, read_rows, read_text
 from tilt_keras.detection.labels.layout import SPELLINGS, UNSPLIT, Layout, by_split, split_folders
 from tilt_keras.detection.labels.stated import StatedSet, joined
 from tilt_keras.detection.labels.yolo import read_yolo
-from tilt_keras.errors import TiltError
 from tilt_keras.photos.finding import PHOTO_SUFFIXES, PhotoFinder
 
 YAML_SUFFIXES = (".yaml", ".yml")

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tilt_keras.detection.canvas import Canvas, Outputs
+from tilt_keras.core.formats import check_stamp, stamp
+from tilt_keras.detection.detector import Canvas, Outputs
 from tilt_keras.detection.network.architecture import Architecture
 from tilt_keras.detection.network.roiattn import RoIAttn
-from tilt_keras.formats import check_stamp, stamp
 from tilt_keras.models.weights import assign_arrays, in_precision, load_arrays, save_arrays
 
 

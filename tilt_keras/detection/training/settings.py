@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tilt_keras.detection.canvas import Canvas
-from tilt_keras.detection.training.presets import Preset
+from tilt_keras.detection.detector import Canvas
+from tilt_keras.detection.presets import Preset
 from tilt_keras.training.loop import Budget
 
 

@@ -8,8 +8,8 @@ from typing import Any
 import keras
 import numpy as np
 
-from tilt_keras.detection.class_names import indices_in
-from tilt_keras.detection.inference.detector import shipped_file
+from tilt_keras.detection.detections import indices_in
+from tilt_keras.detection.detector import shipped_file
 from tilt_keras.detection.network.heads import BOX_DELTAS, CLASS_LOGITS
 from tilt_keras.detection.network.pyramid import build_backbone
 from tilt_keras.detection.network.roiattn import RoIAttn
@@ -18,7 +18,7 @@ from tilt_keras.models.architecture import Backbone
 from tilt_keras.models.conv_norm import EPSILON, ConvNorm
 from tilt_keras.models.weights import assign_arrays, named_arrays
 from tilt_keras.training import starting_point as tilt
-from tilt_keras.training.run_folder import RunFolder
+from tilt_keras.training.runs import RunFolder
 
 # With 12,544 inputs of unit size, the first dense layer would be unstable at the paper's rate.
 SGD_LATERAL_DEVIATION = 0.3

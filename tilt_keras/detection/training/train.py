@@ -10,21 +10,19 @@ import keras
 import numpy as np
 from absl import logging
 
-from tilt_keras.detection.canvas import Canvas
+from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.detection.detector import Canvas
 from tilt_keras.detection.labels.labelled import LabelledSet, Splits
 from tilt_keras.detection.labels.opening import name_within, open_splits
 from tilt_keras.detection.network.architecture import Architecture
-from tilt_keras.detection.training.presets import PRESETS, Preset
-from tilt_keras.detection.training.scenes import scenes_folder
+from tilt_keras.detection.presets import PRESETS, Preset
+from tilt_keras.detection.scenes import scenes_folder
+from tilt_keras.detection.task import DetectionTask
 from tilt_keras.detection.training.settings import Request, Settings
 from tilt_keras.detection.training.starting_point import StartingPoint
-from tilt_keras.detection.training.task import DetectionTask
-from tilt_keras.errors import TiltError, UsageError
-from tilt_keras.training.cluster import Cluster
-from tilt_keras.training.devices import building_for, training_cluster
+from tilt_keras.training.devices import Cluster, building_for, training_cluster
 from tilt_keras.training.loop import Budget, run_loop
-from tilt_keras.training.resuming import check_same_request, run_for
-from tilt_keras.training.run_folder import RUNS, RunFolder
+from tilt_keras.training.runs import RUNS, RunFolder, check_same_request, run_for
 
 KIND = "detector run"
 DETECTOR_RUNS = RUNS / "detector"

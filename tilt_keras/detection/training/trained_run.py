@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels.labelled import LabelledSet
 from tilt_keras.detection.labels.opening import NAMES
 from tilt_keras.detection.network.weights import DetectorWeights
 from tilt_keras.detection.training.settings import Settings
 from tilt_keras.detection.training.train import DETECTOR_RUNS, KIND, data_of
-from tilt_keras.errors import TiltError
-from tilt_keras.training.run_folder import RunFolder, trained_run
+from tilt_keras.training.runs import RunFolder, trained_run
 
 
 @dataclass(frozen=True)

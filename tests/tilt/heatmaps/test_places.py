@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+
+from tilt_keras.tilt.heatmaps.maps import cell_of, default_queries, in_square, is_seen, key_edges
+from tilt_keras.tilt.views import centre_square
+
+
+def test_a_query_follows_its_content_through_any_turn_of_any_photo():
+    random = np.random.default_rng(0)
+    checked = 0
+    while checked < 40:
+        size = tuple(random.integers(90, 260, 2).tolist())
+        spot = random.integers(0, size)
+        query, turn = tuple((spot + 0.5) / size), random.uniform(-360, 360)
+        if np.hypot(*(spot - np.divide(size, 2))) > 0.44 * min(size):
+            continue
+        photo = Image.new("L", size)
+        ImageDraw.Draw(photo).rectangle([*(spot - 2), *(spot + 2)], 255)
+        square = centre_square(photo, 64, turn)
+        row, column = (np.average(index + 0.5, weights=square) for index in np.indices(square.shape))
+        assert in_square(query, size, turn) == pytest.approx((column / 64, row / 64), abs=0.004)
+        assert square[cell_of(in_square(query, size, turn), 64)] > 100
+        checked += 1
+
+
+@pytest.mark.parametrize("size", [(400, 300), (300, 400), (100, 2000), (2000, 100), (1, 1)])
+def test_the_default_queries_are_in_the_disc(size):
+    assert all(is_seen(query, size) for query in default_queries(size))
+
+
+def test_the_disc_is_as_wide_as_the_short_side():
+    seen = [is_seen(query, (400, 200)) for query in [(0.5, 0), (0.74, 0.5), (0.76, 0.5), (0.7, 0.9)]]
+    assert seen == [True, True, False, False]
+
+
+def test_a_point_on_the_rim_has_a_cell():
+    assert [cell_of(in_square((0.5, 0), (9, 9), turn), 5) for turn in (0, 90, 180, 270)] == [
+        (0, 2),
+        (2, 0),
+        (4, 2),
+        (2, 4),
+    ]
+
+
+def test_outer_keys_are_narrower_where_the_pool_does_not_fit():
+    assert key_edges(8, 4) * 8 == pytest.approx([0, 4, 8])
+    assert key_edges(9, 4) * 9 == pytest.approx([0, 3, 7, 9])

@@ -1,0 +1,71 @@
+import csv
+import json
+import shutil
+from html.parser import HTMLParser
+
+import pytest
+from PIL import Image
+
+from tilt_keras.tilt.straightening import report
+from tilt_keras.tilt.straightening.options import Options, Outcome
+
+
+def by_name(result):
+    return {record["file"].replace("\\", "/"): record for record in map(json.loads, result.stdout.splitlines())}
+
+
+def test_bad_files_are_named_and_the_rest_go_on(command, library, tmp_path):
+    (library / "cut.jpg").write_bytes((library / "level.jpg").read_bytes()[:4000])
+    (library / "empty.png").touch()
+    records = by_name(command("straighten", "in", "-o", "out", "--json", "--workers", 2, status=1))
+    assert {name for name, record in records.items() if "error" in record} == {"in/cut.jpg", "in/empty.png"}
+    assert (tmp_path / records["in/trip/tilted.jpg"]["output"]).is_file()
+    assert records["in/level.jpg"]["turned_deg"] == 0
+
+
+def test_an_edited_dry_run_is_obeyed(command, library, tmp_path):
+    shutil.copy(library / "trip/tilted.jpg", tmp_path / "=1+1.jpg")
+    command("straighten", "in", "=1+1.jpg", "-o", "out", "--dry-run")
+    assert [file.name for file in (tmp_path / "out").iterdir()] == ["angles.csv"]
+    header, level, tilted, formula = csv.reader((tmp_path / "out/angles.csv").read_text("utf-8-sig").splitlines())
+    assert formula[0] == "./=1+1.jpg"
+
+    with (tmp_path / "edited.csv").open("w", newline="") as stream:
+        csv.writer(stream, delimiter=";").writerows([header, [level[0], "90,0"], formula])
+    records = by_name(command("straighten", "in", "=1+1.jpg", "-o", "out", "--angles", "edited.csv", "--json"))
+    assert [record["turned_deg"] for record in records.values()] == [90, 0, float(tilted[1])]
+    assert Image.open(tmp_path / "out/level.jpg").getexif()[274] == 8
+
+    (tmp_path / "typo.csv").write_text("file,turned_deg\nlevl.jpg,3\n")
+    assert (
+        "line 2: levl.jpg is not among"
+        in command("straighten", "in", "-o", "o", "--angles", "typo.csv", status=1).stderr
+    )
+
+
+class Page(HTMLParser):
+    def __init__(self, file):
+        super().__init__()
+        self.titles, self.links, self.tags = [], [], []
+        self.feed(file.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name == "href"]
+
+    def handle_data(self, text):
+        if self.tags[-1:] == ["h2"]:
+            self.titles.append(text)
+
+
+@pytest.mark.parametrize("first_page", ["report.html", "report-2.html"])
+def test_the_report_is_paged_least_certain_first_and_names_stay_text(library, tmp_path, monkeypatch, first_page):
+    monkeypatch.setattr(report, "PER_PAGE", 2)
+    if first_page != "report.html":
+        (tmp_path / "report.html").write_text("an earlier report")
+    level, tilted, odd = str(library / "level.jpg"), str(library / "trip/tilted.jpg"), "<script>x</script>.jpg"
+    outcomes = [Outcome(level, 0, 0.9), Outcome(tilted, 6, 0.7, -6), Outcome(odd, error="<b>bad")]
+    assert report.write_report(tmp_path / "report.html", outcomes, Options(), workers=1) == tmp_path / first_page
+    first = Page(tmp_path / first_page)
+    assert first.titles == [odd, tilted] and first.tags.count("img") == 2 and "script" not in first.tags
+    assert Page(tmp_path / first.links[0]).titles == [level]

@@ -1,0 +1,1 @@
+"""What every command and both tasks share. Nothing here imports TensorFlow."""

@@ -1,1 +1,0 @@
-"""The `roiattn` command, one file per subcommand."""

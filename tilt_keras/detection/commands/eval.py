@@ -1,0 +1,91 @@
+"""Score a detector on labelled images: COCO's AP through pycocotools, and Pascal VOC's mAP."""
+
+import argparse
+import json
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+
+from tilt_keras.core.arguments import printable, user_path
+from tilt_keras.core.commands import need_modules, need_train_extra
+from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.core.native_logs import hidden_native_logs
+from tilt_keras.detection.commands.flags import FORMATS, data_source
+from tilt_keras.detection.detections import Detections
+from tilt_keras.detection.detector import Detector
+from tilt_keras.detection.labels.labelled import LabelledSet
+from tilt_keras.detection.labels.opening import open_split, with_classes
+from tilt_keras.tilt.commands.training_flags import weights_file_of
+
+Figures = Mapping[str, float | None]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    data = parser.add_mutually_exclusive_group().add_argument
+    data("data", nargs="?", type=data_source, metavar="DATA", help=f"{FORMATS} (default: the run's validation images)")
+    data("--data", dest="named_data", type=data_source, metavar="DATA", help="the same, as train takes it")
+    add("--split", type=str.lower, metavar="NAME", help="train, val or test (default: val)")
+    model = parser.add_mutually_exclusive_group().add_argument
+    model("--model", type=user_path, metavar="FILE", help="an exported .tflite (default: the shipped one)")
+    model("--run", dest="folder", type=user_path, metavar="DIR", help="a run or an export folder, to score in Keras")
+    add("--json", action="store_true", help="print the scores as one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    need_modules("pycocotools", "yaml")
+    from tilt_keras.detection.scoring import coco_scores, detect_all, voc_scores
+
+    labelled = _labelled(arguments.data or arguments.named_data, arguments.split, arguments.folder)
+    detect, class_names = _in_keras(arguments.folder) if arguments.folder else _in_litert(arguments.model)
+    labelled = with_classes(labelled, class_names)
+    found = detect_all(detect, labelled)
+    coco, voc = coco_scores(labelled, found), voc_scores(labelled, found)
+    if coco.overall["AP"] is None:
+        raise TiltError("These images have no labelled objects to score on.")
+    overall = coco.overall | voc.overall
+    by_class = {name: coco.by_class[name] | voc.by_class[name] for name in labelled.class_names}
+    if arguments.json:
+        print(json.dumps({"images": len(found), **overall, "classes": by_class}))
+        return 0
+    print(f"{len(found)} images. VOC and VOC07 are mAP at IoU 0.5, over all recalls and at 11.\n")
+    print(_table({"all": overall}), _table(by_class), sep="\n\n")
+    if unknown := labelled.class_names[len(class_names) :]:
+        print(printable(f"The model does not know these classes, which count as missed: {', '.join(unknown)}."))
+    return 0
+
+
+def _labelled(source: str | None, split: str | None, folder: Path | None) -> LabelledSet:
+    if folder and not split and (not source or (folder / "settings.json").exists()):
+        need_train_extra()
+        from tilt_keras.detection.training.trained_run import TrainedRun
+
+        trained = TrainedRun.open(folder)
+        if source in (None, trained.settings.request.data):
+            return trained.validation()
+    if not source:
+        raise UsageError("Name the labelled data to score on. With --run alone, it is that run's validation images.")
+    return open_split(source, split)
+
+
+def _in_litert(model: Path | None) -> tuple[Callable[[Path], Detections], tuple[str, ...]]:
+    with hidden_native_logs():
+        detector = Detector(model)
+    return detector.detect, detector.class_names
+
+
+def _in_keras(folder: Path) -> tuple[Callable[[Path], Detections], tuple[str, ...]]:
+    need_train_extra()
+    from tilt_keras.detection.network.weights import DetectorWeights, compiled
+
+    weights = DetectorWeights.load(weights_file_of(folder))
+    return partial(weights.canvas.detect, network=compiled(weights.network())), weights.class_names
+
+
+def _table(rows: Mapping[str, Figures]) -> str:
+    width = max(len(printable(name)) for name in rows)
+    lines = [" " * width + "".join(f"{title:>7}" for title in next(iter(rows.values())))]
+    for name, figures in rows.items():
+        cells = (f"{'-':>7}" if figure is None else f"{figure:7.3f}" for figure in figures.values())
+        lines.append(printable(name).ljust(width) + "".join(cells))
+    return "\n".join(lines)

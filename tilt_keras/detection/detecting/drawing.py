@@ -1,0 +1,52 @@
+"""Draws detections on their image."""
+
+import colorsys
+from collections.abc import Sequence
+
+from PIL import Image, ImageDraw
+
+from tilt_keras.detection.detecting.lettering import lettering
+from tilt_keras.detection.detections import Detections
+from tilt_keras.detection.detector import UNSHRUNK
+from tilt_keras.photos.reading import Photo, read_photo
+
+SMALLEST_LONG_SIDE = 320
+SMALLEST_TEXT = 12
+TEXT_SHARE = 1 / 60
+# Steps of the golden ratio keep any number of hues apart.
+HUE_STEP = 0.618034
+# From pink, the first four classes miss the green of coastal water.
+FIRST_HUE = 0.9
+
+
+def class_colour(index: int) -> tuple[int, int, int]:
+    """Light enough for black text."""
+    red, green, blue = colorsys.hls_to_rgb((FIRST_HUE + index * HUE_STEP) % 1, 0.7, 1)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def draw_detections(photo: Photo, found: Detections, class_names: Sequence[str]) -> Image.Image:
+    """An upright RGB copy without metadata. A thumbnail is enlarged, to make room for the text."""
+    image = read_photo(photo, UNSHRUNK)
+    zoom = -(-SMALLEST_LONG_SIDE // max(image.size))
+    if zoom > 1:
+        image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.BICUBIC)
+    pen = ImageDraw.Draw(image)
+    text_size = max(SMALLEST_TEXT, round(min(max(image.size), 3 * min(image.size)) * TEXT_SHARE))
+    line, rim = round(text_size / 7), round(text_size / 20)
+    # Lines go under all text, and the surest detection's text lies on top.
+    marks = list(zip((found.boxes * zoom).round().tolist(), found.classes.tolist(), found.scores, strict=True))[::-1]
+    for (left, top, right, bottom), index, _ in marks:
+        right, bottom = max(left, right - 1), max(top, bottom - 1)
+        # The dark rim shows a box on a ground of its own colour.
+        pen.rectangle((left - rim, top - rim, right + rim, bottom + rim), outline="black", width=rim)
+        pen.rectangle((left, top, right, bottom), outline=class_colour(index), width=line)
+    for (left, top, _, bottom), index, score in marks:
+        name, font = lettering(class_names[index], f"class {index}", text_size)
+        text = f"{name} {score:.2f}"
+        width, height = pen.textlength(text, font) + 2 * line, text_size + 2 * line
+        x = max(0, min(left, image.width - width))
+        y = top - height if top >= height else bottom if bottom + height <= image.height else top
+        pen.rectangle((x, y, x + width, y + height - 1), fill=class_colour(index))
+        pen.text((x + line, y + height / 2), text, fill="black", font=font, anchor="lm")
+    return image

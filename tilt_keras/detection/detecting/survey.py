@@ -1,0 +1,160 @@
+"""Runs a detector over files and folders, and writes the drawn copies, tables and COCO results."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+from absl import logging
+
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.native_logs import hidden_native_logs
+from tilt_keras.core.outputs import OutputFiles
+from tilt_keras.core.workers import map_in_order, usable_cores
+from tilt_keras.detection.detecting.coco_results import CocoResults, writing_results
+from tilt_keras.detection.detecting.counts import count_classes, counts_csv, counts_phrase
+from tilt_keras.detection.detecting.image_job import Drawing, ImageJob
+from tilt_keras.detection.detecting.video import VideoError
+from tilt_keras.detection.detecting.video_detection import detect_in_video
+from tilt_keras.detection.detections import Detections, detection_records
+from tilt_keras.detection.detector import Detector
+from tilt_keras.photos.finding import VIDEO_SUFFIXES, PhotoFinder
+from tilt_keras.photos.reading import PhotoError
+from tilt_keras.tilt.straightening.library import FATAL_ERRORS, Source, find_sources
+
+# Beyond this, decoding is what a video waits for.
+MOST_VIDEO_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Options:
+    """
+    Attributes:
+        folder: For the videos' tables and, if `draws`, the images' copies.
+        listed_score: The lowest score in records and COCO results.
+        shown_score: The lowest that is drawn or counted.
+    """
+
+    model: Path | None
+    folder: Path
+    draws: bool
+    listed_score: float
+    shown_score: float
+    every_s: float
+    coco: Path | None = None
+    coco_ids: Path | None = None
+    workers: int | None = None
+
+
+@dataclass(frozen=True)
+class Line:
+    """A JSON record, a sentence, or both. Each input ends with its one line that has a sentence."""
+
+    file: Path
+    fields: dict[str, Any] = field(default_factory=dict)
+    sentence: str = ""
+
+
+def find_inputs(paths: Sequence[Path], folder: Path) -> list[Source]:
+    """Each image and video once, without what earlier runs drew."""
+    is_searched = any(os.path.realpath(path) == os.path.realpath(folder) for path in paths)
+    finder = PhotoFinder(excluded=None if is_searched else folder, with_videos=True)
+    found, outputs = find_sources(paths, finder), OutputFiles()
+    sources = [source for source in found if not outputs.is_ours(source.file)]
+    finder.skipped.update(["earlier output"] * (len(found) - len(sources)))
+    if finder.skipped:
+        logging.info(finder.skipped_summary())
+    if not sources:
+        raise TiltError("Found no images or videos.")
+    return sources
+
+
+class Survey:
+    def __init__(self, options: Options) -> None:
+        self._options, self._outputs = options, OutputFiles()
+        with hidden_native_logs():
+            self._class_names = Detector(options.model).class_names
+
+    def lines(self, sources: Sequence[Source]) -> Iterator[Line]:
+        """In the order of `sources`. An input that fails ends with an `error` field, and the rest go on."""
+        options = self._options
+        images = [source.file for source in sources if not _is_video(source)]
+        make_job = partial(ImageJob, options.model, options.shown_score if options.draws else None)
+        with ExitStack() as stack:
+            coco = None
+            if options.coco:
+                coco = stack.enter_context(writing_results(options.coco, self._class_names, options.coco_ids))
+            if options.draws or len(images) < len(sources):
+                options.folder.mkdir(parents=True, exist_ok=True)
+            results = stack.enter_context(closing(map_in_order(make_job, images, options.workers)))
+            for source in sources:
+                try:
+                    if _is_video(source):
+                        yield from self._video_lines(source)
+                    elif isinstance(result := next(results), PhotoError):
+                        raise result
+                    else:
+                        yield self._image_line(source, *result, coco)
+                except (PhotoError, VideoError, _NotWritten) as error:
+                    yield Line(source.file, {"error": str(error)}, str(error))
+
+    def _image_line(self, source: Source, found: Detections, drawing: Drawing | None, coco: CocoResults | None) -> Line:
+        fields: dict[str, Any] = {"detections": self._records(found)}
+        sentence = counts_phrase(self._counts(found), self._class_names)
+        if coco:
+            coco.add(source.file, source.name, self._listed(found))
+        if drawing:
+            fields["output"] = self._write(source, drawing.suffix, drawing.content)
+            sentence += f" -> {fields['output']}"
+        return Line(source.file, fields, sentence)
+
+    def _video_lines(self, source: Source) -> Iterator[Line]:
+        rows = []
+        try:
+            for time_s, found in detect_in_video(source.file, self._video_detectors, self._options.every_s):
+                rows.append((time_s, self._counts(found)))
+                yield Line(source.file, {"time_s": time_s, "detections": self._records(found)})
+        except VideoError as error:
+            if not rows:
+                raise
+            table = self._write(source, ".incomplete.csv", counts_csv(rows, self._class_names))
+            raise VideoError(f"{error}; what could be read is in {table}") from error
+        table = self._write(source, ".csv", counts_csv(rows, self._class_names))
+        most = [max(column) for column in zip(*(counts for _, counts in rows), strict=True)]
+        peak = f"{'at most ' * any(most)}{counts_phrase(most, self._class_names)}{' at once' * any(most)}"
+        yield Line(source.file, sentence=f"{len(rows)} frame{'s' * (len(rows) > 1)}, {peak} -> {table}")
+
+    @cached_property
+    def _video_detectors(self) -> list[Detector]:
+        count = self._options.workers or min(usable_cores(), MOST_VIDEO_THREADS)
+        with hidden_native_logs():
+            return [Detector(self._options.model) for _ in range(count)]
+
+    def _listed(self, found: Detections) -> Detections:
+        return found.where(found.scores >= self._options.listed_score)
+
+    def _records(self, found: Detections) -> list[dict[str, Any]]:
+        return detection_records(self._listed(found), self._class_names)
+
+    def _counts(self, found: Detections) -> list[int]:
+        return count_classes(found, len(self._class_names), self._options.shown_score)
+
+    def _write(self, source: Source, suffix: str, content: bytes) -> str:
+        wanted = self._options.folder / source.name.with_suffix(suffix)
+        try:
+            return str(self._outputs.write(wanted, content, source.file))
+        except OSError as error:
+            if error.errno in FATAL_ERRORS:
+                raise TiltError(f"Stopped: cannot write to {self._options.folder}: {error.strerror}.") from error
+            raise _NotWritten(f"{wanted} could not be written: {error.strerror}") from error
+
+
+class _NotWritten(TiltError):
+    """One input's output failed, and the next may succeed."""
+
+
+def _is_video(source: Source) -> bool:
+    return source.file.suffix.lower() in VIDEO_SUFFIXES

@@ -1,0 +1,112 @@
+"""Runs an exported detector with LiteRT. Its input has one shape, and an image lies in the top left corner of it."""
+
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.litert import open_model
+from tilt_keras.core.shipped import PACKAGE
+from tilt_keras.detection.detections import Detections
+from tilt_keras.photos.reading import Photo, open_photo, read_photo, stated_orientation
+
+# ImageNet's mean colour, which the network sees as 0.
+PADDING = (124, 116, 104)
+SIDE_STEP = 32
+# A few images of another shape do not widen the canvas for all. They are shrunk further.
+FITTING_SHARE = 0.97
+UNSHRUNK = 2**31
+
+Outputs = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Canvas:
+    """An image's sides are scaled up to `long_side` and `short_side`, or less if the canvas is smaller."""
+
+    width: int
+    height: int
+    long_side: int
+    short_side: int
+
+    @classmethod
+    def for_images(cls, sizes: Sequence[tuple[int, int]], long_side: int, short_side: int) -> "Canvas":
+        endless = cls(long_side, long_side, long_side, short_side)
+        sides = np.quantile([endless.fitted(size) for size in sizes], FITTING_SHARE, axis=0, method="higher")
+        width, height = (max(2, -(-int(side) // SIDE_STEP)) * SIDE_STEP for side in sides)
+        return cls(width, height, long_side, short_side)
+
+    def fitted(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The width and height that an image of this size has on the canvas."""
+        width, height = size
+        scale = min(self.long_side / max(size), self.short_side / min(size), self.width / width, self.height / height)
+        return max(1, round(width * scale)), max(1, round(height * scale))
+
+    def place(self, photo: Photo) -> tuple[np.ndarray, tuple[int, int]]:
+        """[height, width, 3] uint8, and the photo's own width and height as a viewer shows it."""
+        if isinstance(photo, np.ndarray | Image.Image):
+            image = read_photo(photo, UNSHRUNK)
+            size = image.size
+        else:
+            size = shown_size(Path(photo))
+            image = read_photo(photo, min(self.fitted(size)))
+        pixels = Image.new("RGB", (self.width, self.height), PADDING)
+        pixels.paste(image.resize(self.fitted(size), Image.Resampling.BILINEAR))
+        return np.asarray(pixels), size
+
+    def detect(self, photo: Photo, network: Callable[[np.ndarray], Outputs]) -> Detections:
+        """Runs a network with the exported file's input and outputs, and brings its boxes back to the photo."""
+        pixels, size = self.place(photo)
+        outputs = network(pixels[None].astype(np.float32))
+        boxes, scores, classes = (np.asarray(outputs[name])[0] for name in ("boxes", "scores", "classes"))
+        boxes = (boxes * np.tile(np.divide(size, self.fitted(size)), 2)).clip(0, np.tile(size, 2))
+        found = Detections(boxes, scores.astype(np.float64), classes.astype(np.int64))
+        return found.where((scores > 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+
+
+def shown_size(file: Path) -> tuple[int, int]:
+    """Width and height after the EXIF orientation, from the header alone. Raises `PhotoError`."""
+    with open_photo(file) as image:
+        # Pillow has already swapped a TIFF's sides, unless only its XMP states the orientation.
+        is_swapped = ExifTags.Base.Orientation in getattr(image, "tag_v2", ())
+        is_on_its_side = not is_swapped and stated_orientation(image) >= 5
+        return (image.height, image.width) if is_on_its_side else image.size
+
+
+MODEL = "detector.tflite"
+SHIPPED_FOLDER = PACKAGE.parent / "exports" / "underwater"
+
+
+class Detector:
+    """One `.tflite` file, by default the shipped underwater one, on one thread. Calls from several take turns."""
+
+    def __init__(self, model: str | os.PathLike[str] | None = None) -> None:
+        file = Path(model) if model else shipped_file(MODEL)
+        interpreter, self.description = open_model(file, "detector model", "roiattn export")
+        self.class_names: tuple[str, ...] = tuple(self.description["class_names"])
+        self.canvas = Canvas(**self.description["canvas"])
+        self._signature = interpreter.get_signature_runner()
+        self._turn = threading.Lock()
+
+    def detect(self, photo: Photo, min_score: float = 0.0) -> Detections:
+        """For a path, a PIL image or an RGB array. The file itself drops scores below 0.05."""
+        found = self.canvas.detect(photo, self._network)
+        return found.where(found.scores >= min_score)
+
+    def _network(self, pixels: np.ndarray) -> Outputs:
+        with self._turn:
+            return self._signature(pixels=pixels)
+
+
+def shipped_file(name: str) -> Path:
+    if not (SHIPPED_FOLDER / name).is_file():
+        raise TiltError(
+            f"The underwater detector is not part of the installed package. Name exports/underwater/{name} of a "
+            "clone of tilt-keras, or a file of your own."
+        )
+    return SHIPPED_FOLDER / name

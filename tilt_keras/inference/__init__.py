@@ -1,1 +1,0 @@
-"""Measuring tilt with an exported model. Nothing here imports TensorFlow."""

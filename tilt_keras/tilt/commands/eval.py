@@ -1,0 +1,115 @@
+"""Score a model or a run, on upright photos at seeded angles or on a folder with labels.csv."""
+
+import argparse
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from absl import logging
+
+from tilt_keras.core.arguments import add_estimator_flags, printable, user_path, with_progress
+from tilt_keras.core.commands import need_train_extra, number
+from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.core.files import free_name, replacing
+from tilt_keras.tilt.commands.training_flags import data_source, weights_file_of
+from tilt_keras.tilt.data import public_sets
+from tilt_keras.tilt.evaluation.report import as_text
+
+if TYPE_CHECKING:
+    from tilt_keras.tilt.evaluation.cases import Case
+    from tilt_keras.tilt.views import Network
+
+WORST_CASES = 24
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    photos = "upright photos, tilted ones with a labels.csv, or a public set (default with --run: its own)"
+    add("data", nargs="?", type=user_path, metavar="DIR", help=photos)
+    add("--run", dest="folder", type=user_path, metavar="DIR", help="score a run or export folder in Keras")
+    add("--no-attention", action="store_true", help="with --run: set every α to 0")
+    add_estimator_flags(parser)
+    add("--turns", type=number(int, 1, 360), default=4, metavar="N", help="angles per upright photo (default: 4)")
+    add("--seed", type=number(int, 0, 1e9), default=0, metavar="N", help="for those angles")
+    add("--sheet", type=user_path, metavar="FILE", help="a .jpg or .png of the worst cases (default: under reports/)")
+    add("--json", action="store_true", help="print the scores as one JSON object")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tilt_keras.core.native_logs import hidden_native_logs
+    from tilt_keras.tilt.estimator import TiltEstimator
+    from tilt_keras.tilt.evaluation.cases import cases_in
+    from tilt_keras.tilt.evaluation.report import draw_confidence, draw_sheet
+    from tilt_keras.tilt.evaluation.scoring import evaluate
+
+    _check(arguments)
+    data = arguments.data and _local_folder(arguments.data)
+    model = _keras_network(arguments) if arguments.folder else arguments.model
+    cases = (arguments.folder and _held_out_cases(arguments, data)) or cases_in(data, arguments.turns, arguments.seed)
+    any_angle = arguments.any_angle or any(case.is_upright for case in cases)
+    with hidden_native_logs():
+        estimator = TiltEstimator(model, fast=arguments.fast, any_angle=any_angle)
+    evaluation = evaluate(estimator, with_progress(cases, len(cases)))
+    for file, reason in evaluation.failures.items():
+        logging.error("%s", printable(f"{file}: {reason}"))
+
+    sheet = free_name(arguments.sheet or Path("reports", "worst-cases.jpg"))
+    plot = free_name(sheet.with_name(f"{sheet.stem}-confidence.png" if arguments.sheet else "confidence.png"))
+    summary = evaluation.summary() | {"fast": arguments.fast, "any_angle": any_angle}
+    summary |= {"sheet": str(sheet), "confidence_plot": str(plot)}
+    print(json.dumps(summary) if arguments.json else as_text(summary))
+    with replacing(sheet) as partial:
+        draw_sheet(evaluation.worst(WORST_CASES)).save(partial)
+    with replacing(plot) as partial:
+        draw_confidence(evaluation.confidences, evaluation.errors_deg).save(partial)
+    return int(bool(evaluation.failures))
+
+
+def _local_folder(data: Path) -> Path:
+    if (name := data_source(str(data))) not in public_sets.NAMES:
+        if not data.exists():
+            raise TiltError(f"{data} does not exist.")
+        return data
+    need_train_extra()
+    return public_sets.folder_of(name)
+
+
+def _keras_network(arguments: argparse.Namespace) -> "Network":
+    file = weights_file_of(arguments.folder)
+    need_train_extra()
+    from tilt_keras.models.keras_network import KerasNetwork
+    from tilt_keras.models.weights import TiltWeights
+
+    weights = TiltWeights.load(file)
+    return KerasNetwork((weights.with_alpha_0() if arguments.no_attention else weights).network(), weights.size)
+
+
+def _held_out_cases(arguments: argparse.Namespace, data: Path | None) -> "list[Case]":
+    """The run's validation photos, unless the user named other photos than those that it learned from."""
+    from tilt_keras.tilt.evaluation.cases import turned_cases
+    from tilt_keras.training.runs import RunFolder
+    from tilt_keras.training.trained_run import TrainedRun
+
+    run = RunFolder(weights_file_of(arguments.folder).parent)
+    if not run.started:
+        if not data:
+            raise UsageError(f"{run.path} is not a run, and knows no photos. Name a folder of photos to score on.")
+        return []
+    trained = TrainedRun.open(run.path)
+    if data and not trained.learned_from(data):
+        return []
+    photos = trained.photos(data)
+    names = dict(zip(map(Path, photos.validation), photos.held_out, strict=True))
+    return [replace(case, name=names[case.file]) for case in turned_cases(list(names), arguments.turns, arguments.seed)]
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if arguments.model and arguments.folder:
+        raise UsageError("Name --model or --run, not both.")
+    if not arguments.data and not arguments.folder:
+        raise UsageError("Name a folder of photos to score on.")
+    if arguments.no_attention and not arguments.folder:
+        raise UsageError("--no-attention needs --run. For the shipped model, that is --run exports/default.")
+    if arguments.sheet and arguments.sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
+        raise UsageError("--sheet must end in .jpg or .png.")

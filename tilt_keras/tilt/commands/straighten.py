@@ -1,0 +1,80 @@
+"""Write level copies of photos. Originals are never changed, and a photo is turned only when that should improve it."""
+
+import argparse
+import os
+from pathlib import Path
+
+from absl import logging
+
+from tilt_keras.core.arguments import add_estimator_flags, add_paths, print_line, user_path, with_progress
+from tilt_keras.core.commands import number
+from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.core.files import free_name
+from tilt_keras.photos.finding import PhotoFinder
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_paths(parser)
+    add = parser.add_argument
+    add("-o", "--output", type=user_path, metavar="DIR", help="the folder for the copies; a dry run needs none")
+    add("--dry-run", action="store_true", help="write no photo; with -o, write angles.csv there")
+    add("--csv", type=user_path, metavar="FILE", help="write each photo's turn to this file, to edit for --angles")
+    report = "write before-and-after pages (default FILE: report.html in the output folder)"
+    add("--report", nargs="?", const=True, type=user_path, metavar="FILE.html", help=report)
+    add("--changed-only", action="store_true", help="do not copy the photos that are left alone")
+    add("--keep-frame", action="store_true", help="keep the whole picture, with empty corners, instead of cropping")
+    overrule = parser.add_argument_group("overruling the judgement").add_argument
+    overrule("--max-angle", type=number(float, 0, 180), default=180.0, metavar="DEG", help="make no larger turn")
+    overrule("--min-confidence", type=number(float, 0, 1), metavar="P", help="the confidence that any turn needs")
+    overrule("--quarter-turns-only", action="store_true", help="only set photos upright, as for scanned slides")
+    overrule("--angles", type=user_path, metavar="FILE", help="make exactly the turns of an edited dry-run CSV")
+    add_estimator_flags(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tilt_keras.tilt.decision import Rules
+    from tilt_keras.tilt.straightening.angles_file import read_decisions, write_angles
+    from tilt_keras.tilt.straightening.library import find_sources, straighten_files
+    from tilt_keras.tilt.straightening.options import Options
+    from tilt_keras.tilt.straightening.report import summary, write_report
+
+    _check(arguments)
+    rules = Rules(arguments.max_angle, arguments.min_confidence, arguments.quarter_turns_only)
+    if arguments.angles and rules != Rules():
+        raise UsageError("--angles gives every turn itself, so it takes no other flag that overrules.")
+    flags = {name: getattr(arguments, name) for name in ("fast", "any_angle", "keep_frame", "changed_only", "dry_run")}
+    options = Options(model=arguments.model, rules=rules, **flags)
+    finder = PhotoFinder(excluded=arguments.output)
+    sources = find_sources(arguments.paths, finder)
+    if finder.skipped:
+        logging.info(finder.skipped_summary())
+    if not sources:
+        raise TiltError("Found no photos.")
+    decisions = arguments.angles and read_decisions(arguments.angles, sources)
+
+    outcomes = []
+    work = straighten_files(sources, arguments.output, options, decisions, arguments.workers)
+    for outcome in with_progress(work, len(sources)):
+        print_line(outcome.record(), outcome.sentence(options.dry_run), arguments.json)
+        outcomes.append(outcome)
+    logging.info(summary(outcomes, options.dry_run))
+
+    if table := arguments.csv or (options.dry_run and arguments.output and arguments.output / "angles.csv"):
+        write_angles(table := free_name(table), outcomes)
+        logging.info("To overrule, edit turned_deg in %s and run again with --angles.", table)
+    if arguments.report:
+        page = (arguments.output or Path()) / "report.html" if arguments.report is True else arguments.report
+        logging.info("Report: %s", write_report(page, outcomes, options, arguments.workers))
+    return int(any(outcome.error for outcome in outcomes))
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    if not arguments.output and not arguments.dry_run:
+        raise UsageError("Name an output folder with -o, or use --dry-run.")
+    if arguments.output and arguments.output.exists() and not arguments.output.is_dir():
+        raise UsageError(f"-o takes a folder, and {arguments.output} is a file.")
+    for file in (arguments.csv, arguments.report if isinstance(arguments.report, Path) else None):
+        if file and not os.access(next(folder for folder in file.absolute().parents if folder.exists()), os.W_OK):
+            raise TiltError(f"{file} cannot be written.")
+    if isinstance(arguments.report, Path) and arguments.report.suffix.lower() not in (".html", ".htm"):
+        raise UsageError(f"--report takes a name that ends in .html, or none. It was given {arguments.report}.")

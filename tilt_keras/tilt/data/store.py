@@ -1,0 +1,86 @@
+"""Checks each photo once, and keeps a small upright copy of those that are tilted or slow to read.
+
+A 12 MP original takes longer to decode than the network takes to learn from it, so training reads the copies.
+"""
+
+import struct
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+from absl import logging
+from PIL import ExifTags, Image
+
+from tilt_keras.core.cache import FileIndex, cache_folder, file_key
+from tilt_keras.core.files import replacing
+from tilt_keras.core.splits import StoredPhoto, fingerprint
+from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy, open_photo, read_photo, stated_orientation
+from tilt_keras.photos.turning import turn_image
+from tilt_keras.tilt.data.labels import Label
+
+COPY_SHORT_SIDE = 448
+COPY_QUALITY = 95
+SMALLEST_SIDE = 32
+LARGEST_IN_PLACE_PIXELS = 400_000
+
+
+def store_photos(labels: Mapping[Path, Label]) -> Iterator[StoredPhoto]:
+    """The readable photos, in order, each levelled by its label. The others are named in the log."""
+    folder = cache_folder("photos-v1")
+    index = FileIndex(
+        folder,
+        "photos",
+        ("copied", "fingerprint", "taken_s"),
+        key=lambda file: _key(file, labels[file].tilt_deg),
+        make=lambda key, file: _prepare(file, labels[file].tilt_deg, key, folder),
+        is_usable=lambda key, row: not row[0] or _copy_path(folder, key).exists(),
+    )
+    for (file, label), (key, row) in zip(labels.items(), index.rows(list(labels), "Checking photos"), strict=True):
+        if row:
+            copied, photo_fingerprint, taken_s = row
+            jpeg = _copy_path(folder, key) if copied else file
+            yield StoredPhoto(str(file), str(jpeg), photo_fingerprint, taken_s, label.scene, label.is_listed)
+
+
+def _key(file: Path, tilt_deg: float) -> str:
+    return file_key(file, f" {tilt_deg}" if tilt_deg else "")
+
+
+def _copy_path(folder: Path, key: str) -> Path:
+    return folder / key[:2] / f"{key}.jpg"
+
+
+def _prepare(file: Path, tilt_deg: float, key: str, folder: Path) -> tuple[bool, bytes, float | None] | None:
+    try:
+        with open_photo(file) as image:
+            if min(image.size) < SMALLEST_SIDE:
+                raise PhotoError(f"smaller than {SMALLEST_SIDE} pixels")
+            copied, taken_s = bool(tilt_deg) or not _is_ready(image), _taken_s(image)
+        with in_turn_if_heavy(file):
+            small = read_photo(file, COPY_SHORT_SIDE if copied else SMALLEST_SIDE)
+    except PhotoError as error:
+        logging.warning("Skipping %s: %s", file, error)
+        return None
+    if tilt_deg:
+        small = turn_image(small, -tilt_deg)
+    if copied:
+        # Samples come from discs, so the far ends of a panorama would only cost decoding time.
+        width, height = (min(side, 3 * min(small.size)) for side in small.size)
+        left, top = (small.width - width) // 2, (small.height - height) // 2
+        with replacing(_copy_path(folder, key)) as partial:
+            small.crop((left, top, left + width, top + height)).save(partial, quality=COPY_QUALITY)
+    return copied, fingerprint(small), taken_s
+
+
+def _is_ready(image: Image.Image) -> bool:
+    is_small = image.width * image.height <= LARGEST_IN_PLACE_PIXELS
+    is_plain_jpeg = image.format == "JPEG" and image.mode in ("RGB", "L")
+    return is_small and is_plain_jpeg and stated_orientation(image) == 1
+
+
+def _taken_s(image: Image.Image) -> float | None:
+    try:
+        text = image.getexif().get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+        return datetime.strptime(str(text)[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
+    except (ValueError, SyntaxError, struct.error):
+        return None

@@ -1,0 +1,167 @@
+"""A tilt run's best weights become int8, float16 and float32 files that are checked against Keras."""
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from absl import logging
+
+from tilt_keras import angles
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.formats import stamp
+from tilt_keras.core.litert import with_description
+from tilt_keras.core.native_logs import hidden_native_logs
+from tilt_keras.export.conversion import Scheme, convert
+from tilt_keras.export.export import WEIGHTS, Candidate, best_of, refusal, write_files
+from tilt_keras.export.phone_checks import check_for_phones
+from tilt_keras.models.int8_calibration import calibrate_ranges
+from tilt_keras.models.keras_network import KerasNetwork
+from tilt_keras.models.weights import TiltWeights
+from tilt_keras.tilt.data.photo_set import PhotoSet
+from tilt_keras.tilt.data.samples import SampleStream
+from tilt_keras.tilt.data.turned_set import TurnedSet
+from tilt_keras.tilt.estimator import LiteRtNetwork
+
+LIMITS_DEG = (2, 10)
+ALLOWED_LOSS = 0.02
+# A file that loses exactly the allowance fails about one time in 400.
+STANDARD_ERRORS = 3.0
+# A barely trained model has no accuracy to lose, so its distributions must agree too.
+LARGEST_DISAGREEMENT = 0.35
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Shares are from 0 to 1, by limit in degrees. `disagreement` is the mean total variation distance."""
+
+    pictures: int
+    keras_within: dict[int, float]
+    file_within: dict[int, float]
+    standard_error: dict[int, float]
+    median_gap_deg: float
+    disagreement: float
+
+    def loss(self, limit: int) -> float:
+        return self.keras_within[limit] - self.file_within[limit]
+
+    @property
+    def passes(self) -> bool:
+        """No loss is beyond the allowance by more than chance explains."""
+        is_accurate = all(self.loss(d) - STANDARD_ERRORS * self.standard_error[d] <= ALLOWED_LOSS for d in LIMITS_DEG)
+        return is_accurate and self.disagreement <= LARGEST_DISAGREEMENT
+
+    @property
+    def passes_outright(self) -> bool:
+        """It passes without the benefit of the doubt."""
+        return self.passes and all(self.loss(limit) <= ALLOWED_LOSS for limit in LIMITS_DEG)
+
+    def __str__(self) -> str:
+        shares = (f"{self.file_within[d]:.1%} within {d}° ({-100 * self.loss(d):+.1f} points)" for d in LIMITS_DEG)
+        return f"{', '.join(shares)}, median {self.median_gap_deg:.2f}° from Keras's answer"
+
+
+def compare(from_keras: np.ndarray, from_file: np.ndarray, tilts_deg: np.ndarray) -> Comparison:
+    """Compares two sets of distributions, [pictures, 360], pair by pair."""
+    keras_tilts, file_tilts = angles.decode(from_keras)[0], angles.decode(from_file)[0]
+    keras_hits, file_hits = (
+        {limit: angles.angle_error(answers, tilts_deg) <= limit for limit in LIMITS_DEG}
+        for answers in (keras_tilts, file_tilts)
+    )
+    changes = {limit: keras_hits[limit].astype(float) - file_hits[limit] for limit in LIMITS_DEG}
+    return Comparison(
+        pictures=len(tilts_deg),
+        keras_within={limit: float(hits.mean()) for limit, hits in keras_hits.items()},
+        file_within={limit: float(hits.mean()) for limit, hits in file_hits.items()},
+        standard_error={limit: float(change.std() / np.sqrt(len(change))) for limit, change in changes.items()},
+        median_gap_deg=float(np.median(angles.angle_error(keras_tilts, file_tilts))),
+        disagreement=float(np.abs(from_keras - from_file).sum(axis=1).mean() / 2),
+    )
+
+
+# A regression head's bell has a fixed width, and may have to widen a long way.
+COARSE = np.geomspace(0.125, 1024, 53)
+# Factors that reach the coarse neighbours in steps of 1%. A step of 6% moves the mean confidence by over a point.
+FINE = np.geomspace(COARSE[0] / COARSE[1], COARSE[1] / COARSE[0], 35)
+
+
+def fit_temperature(logits: np.ndarray, tilts_deg: np.ndarray) -> float:
+    """The divisor of the logits under which the confidence best predicts which answers are within 2°."""
+    answers = angles.decode(angles.from_logits(logits))[0]
+    hits = angles.angle_error(answers, tilts_deg) <= angles.CONFIDENCE_RADIUS_DEG
+    near = angles.window(angles.offsets_from(answers), angles.CONFIDENCE_RADIUS_DEG)
+
+    def surprise(temperature: float) -> float:
+        confidences = np.sum(angles.from_logits(logits / temperature) * near, axis=-1)
+        # The floor keeps one sure miss, such as a mislabelled photo, from flattening every answer.
+        return float(-np.mean(np.log(np.where(hits, confidences, 1 - confidences).clip(0) + 0.01)))
+
+    return float(min(FINE * min(COARSE, key=surprise), key=surprise))
+
+
+# Each file's schemes, fastest first.
+FILES: dict[str, tuple[Scheme, ...]] = {
+    "tilt_int8.tflite": ("full integer", "int8 weights"),
+    "tilt_fp16.tflite": ("float16",),
+    "tilt_fp32.tflite": ("float32",),
+}
+GPU_SCHEME: Scheme = "float16"
+GATE_PICTURES, GATE_TURNS = 2048, 2
+CALIBRATION_BATCHES, CALIBRATION_BATCH = 24, 8
+
+
+def export(weights: TiltWeights, photos: PhotoSet, folder: Path, pictures: int = GATE_PICTURES) -> dict[str, Candidate]:
+    """Writes the files that pass the gate, the weights as float16, and a report. Raises if any file did not pass."""
+    converter = _CheckedConverter(weights, photos, pictures)
+    results = {name: best_of(schemes, converter.candidate) for name, schemes in FILES.items()}
+    chosen = {name: candidate for name, (candidate, _) in results.items()}
+    weights.save(folder / WEIGHTS, np.float16)
+    write_files(folder, chosen, weights.arrays, "export report")
+    if refusals := [refusal(name, tried) for name, (candidate, tried) in results.items() if not candidate]:
+        raise TiltError(f"{' '.join(refusals)} The rest are in {folder}.")
+    return {name: candidate for name, candidate in chosen.items() if candidate}
+
+
+class _CheckedConverter:
+    def __init__(self, weights: TiltWeights, photos: PhotoSet, pictures: int) -> None:
+        self.weights = weights
+        network = weights.network()
+        if not weights.int8_trained:
+            logging.info("Calibrating int8 ranges on %d training samples.", CALIBRATION_BATCHES * CALIBRATION_BATCH)
+            stream = SampleStream.of(photos.train, photos.weights, seed=0)
+            starts = range(0, CALIBRATION_BATCHES * CALIBRATION_BATCH, CALIBRATION_BATCH)
+            calibrate_ranges(network, (stream.batch(start, CALIBRATION_BATCH, weights.size)[0] for start in starts))
+        self.single = weights.network(batch=1)
+        self.single.set_weights(network.get_weights())
+
+        turned = TurnedSet.of(photos.validation, pictures, GATE_TURNS)
+        logging.info("Running Keras on %d validation photos at %d angles each.", *turned.tilts.shape)
+        self.batches, self.tilts = list(turned.batches(weights.size)), turned.tilts.ravel()
+        logits = np.concatenate(list(map(KerasNetwork(network, weights.size).logits, self.batches)))
+        even_photos = logits.reshape(*turned.tilts.shape, -1)[::2]
+        self.temperature = fit_temperature(even_photos, turned.tilts[::2])
+        self.expected = angles.from_logits(logits / min(self.temperature, 1))
+
+    def candidate(self, scheme: Scheme) -> Candidate:
+        description = stamp("model") | {
+            "input": "float32 [1, S, S, 3], RGB, 0 to 255: the photo's centre square, shrunk",
+            "angle_convention": angles.CONVENTION,
+            "scheme": scheme,
+            "temperature": round(self.temperature, 4),
+            "trained_from": self.weights.trained_from,
+        }
+        with hidden_native_logs(), tempfile.TemporaryDirectory() as scratch:
+            content = with_description(convert(self.single, scheme, self.temperature), description)
+            phone = check_for_phones(content)
+            if faults := phone.faults(needs_gpu=scheme == GPU_SCHEME):
+                return Candidate(scheme, content, phone, None, f"not fit for phones: {'; '.join(faults)}")
+            (file := Path(scratch, "candidate.tflite")).write_bytes(content)
+            try:
+                answers = np.concatenate(list(map(LiteRtNetwork(file), self.batches)))
+            except (TiltError, RuntimeError) as error:
+                return Candidate(scheme, content, phone, None, str(error).replace(str(file), "the file"))
+        if not np.allclose(answers.sum(axis=1), 1, atol=1e-3):
+            return Candidate(scheme, content, phone, None, "its output does not sum to 1")
+        # A weak model gets a high temperature, under which any two files would agree. So they are compared without it.
+        answers = angles.from_logits(angles.log_of(answers) * max(self.temperature, 1))
+        return Candidate(scheme, content, phone, compare(self.expected, answers, self.tilts))
