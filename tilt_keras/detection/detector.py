@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import Image
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.litert import open_model
 from tilt_keras.core.shipped import PACKAGE
 from tilt_keras.detection.detections import Detections
-from tilt_keras.photos.reading import Photo, open_photo, read_photo, stated_orientation
+from tilt_keras.photos.reading import Photo, read_photo, shown_size
 
 # ImageNet's mean colour, which the network sees as 0.
 PADDING = (124, 116, 104)
@@ -67,15 +67,6 @@ class Canvas:
         boxes = (boxes * np.tile(np.divide(size, self.fitted(size)), 2)).clip(0, np.tile(size, 2))
         found = Detections(boxes, scores.astype(np.float64), classes.astype(np.int64))
         return found.where((scores > 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1))
-
-
-def shown_size(file: Path) -> tuple[int, int]:
-    """Width and height after the EXIF orientation, from the header alone. Raises `PhotoError`."""
-    with open_photo(file) as image:
-        # Pillow has already swapped a TIFF's sides, unless only its XMP states the orientation.
-        is_swapped = ExifTags.Base.Orientation in getattr(image, "tag_v2", ())
-        is_on_its_side = not is_swapped and stated_orientation(image) >= 5
-        return (image.height, image.width) if is_on_its_side else image.size
 
 
 MODEL = "detector.tflite"

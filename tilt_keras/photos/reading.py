@@ -87,6 +87,15 @@ def in_turn_if_heavy(file: Path) -> Iterator[None]:
         yield
 
 
+def shown_size(file: Path) -> tuple[int, int]:
+    """Width and height after the EXIF orientation, from the header alone. Raises `PhotoError`."""
+    with open_photo(file) as image:
+        # Pillow has already swapped a TIFF's sides, unless only its XMP states the orientation.
+        is_swapped = ExifTags.Base.Orientation in getattr(image, "tag_v2", ())
+        is_on_its_side = not is_swapped and stated_orientation(image) >= 5
+        return (image.height, image.width) if is_on_its_side else image.size
+
+
 def stated_orientation(image: Image.Image) -> int:
     try:
         return known_orientation(image.getexif().get(ExifTags.Base.Orientation))

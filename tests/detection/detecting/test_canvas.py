@@ -5,9 +5,9 @@ from PIL import ExifTags, Image
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.detection import Detector
-from tilt_keras.detection.detector import PADDING, UNSHRUNK, Canvas, shown_size
+from tilt_keras.detection.detector import PADDING, UNSHRUNK, Canvas
 from tilt_keras.photos.finding import PhotoFinder
-from tilt_keras.photos.reading import UPRIGHT_BY_ORIENTATION, read_photo
+from tilt_keras.photos.reading import UPRIGHT_BY_ORIENTATION, read_photo, shown_size
 
 
 @pytest.fixture(scope="module")

@@ -9,10 +9,9 @@ from absl import logging
 from tqdm import tqdm
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.detector import shown_size
 from tilt_keras.detection.labels.labelled import LabelledImage, LabelledSet
 from tilt_keras.detection.labels.stated import StatedImage, StatedSet
-from tilt_keras.photos.reading import PhotoError, open_photo, stated_orientation
+from tilt_keras.photos.reading import PhotoError, open_photo, shown_size, stated_orientation
 
 # Beyond this share of unusable images, the set is broken rather than blemished.
 MAX_SKIPPED_SHARE = 0.1
