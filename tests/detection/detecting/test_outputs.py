@@ -8,9 +8,8 @@ from PIL import Image
 from tilt_keras.core.errors import UsageError
 from tilt_keras.detection import Detections
 from tilt_keras.detection.detecting.coco_results import LabelIds, OwnIds, writing_results
-from tilt_keras.detection.detecting.drawing import class_colour, draw_detections
-from tilt_keras.detection.detecting.lettering import lettering
-from tilt_keras.detection.detecting.survey import Options, Survey, find_inputs
+from tilt_keras.detection.detecting.drawing import class_colour, draw_detections, lettering
+from tilt_keras.detection.detecting.pipeline import Options, Pipeline, find_inputs
 from tilt_keras.photos.reading import PhotoError
 
 
@@ -22,7 +21,7 @@ def one_box(*corners):
 def draw(model):
     def run(*paths, into, score=0.5):
         options = Options(model, into, draws=True, listed_score=0, shown_score=score, every_s=1, workers=1)
-        return [line.fields for line in Survey(options).lines(find_inputs(paths, into))]
+        return [line.fields for line in Pipeline(options).lines(find_inputs(paths, into))]
 
     return run
 

@@ -9,9 +9,7 @@ import pytest
 
 from tilt_keras.detection import Detector
 from tilt_keras.detection.detecting.counts import counts_csv
-from tilt_keras.detection.detecting.video import VideoError, sample_frames
-from tilt_keras.detection.detecting.video_detection import detect_in_video
-from tilt_keras.detection.detecting.video_ending import is_cut_short
+from tilt_keras.detection.detecting.video import VideoError, detect_in_video, is_cut_short, sample_frames
 
 
 def times(file, every_s=1):

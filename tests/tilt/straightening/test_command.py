@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from tilt_keras.tilt.straightening import report
-from tilt_keras.tilt.straightening.options import Options, Outcome
+from tilt_keras.tilt.straightening.job import Options, Outcome
 
 
 def by_name(result):

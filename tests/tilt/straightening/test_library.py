@@ -10,8 +10,8 @@ from PIL import Image
 from tilt_keras import PhotoError, TiltError, TiltEstimator, straighten
 from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.photos.turning import turn_image
+from tilt_keras.tilt.straightening.job import Options
 from tilt_keras.tilt.straightening.library import find_sources, straighten_files
-from tilt_keras.tilt.straightening.options import Options
 
 
 def job(paths, out, **options):

@@ -47,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tilt_keras.detection.detecting.survey import Options, Survey, find_inputs
+    from tilt_keras.detection.detecting.pipeline import Options, Pipeline, find_inputs
     from tilt_keras.detection.detecting.video import silence_ffmpeg
 
     if arguments.coco_ids and not arguments.coco:
@@ -69,7 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
     sources = find_inputs(arguments.paths, options.folder)
     failed = False
     with tqdm(total=len(sources), unit="file", leave=False, disable=None, miniters=0) as progress:
-        for line in Survey(options).lines(sources):
+        for line in Pipeline(options).lines(sources):
             failed |= "error" in line.fields
             if line.fields if arguments.json else line.sentence:
                 print_line({"file": str(line.file), **line.fields}, line.sentence, arguments.json)

@@ -1,11 +1,12 @@
-"""Draws detections on their image."""
+"""Draws detections on their image, with class names in a font that can write them."""
 
 import colorsys
+import io
 from collections.abc import Sequence
+from functools import cache, lru_cache
 
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFont
 
-from tilt_keras.detection.detecting.lettering import lettering
 from tilt_keras.detection.detections import Detections
 from tilt_keras.detection.detector import UNSHRUNK
 from tilt_keras.photos.reading import Photo, read_photo
@@ -17,6 +18,21 @@ TEXT_SHARE = 1 / 60
 HUE_STEP = 0.618034
 # From pink, the first four classes miss the green of coastal water.
 FIRST_HUE = 0.9
+LONGEST_JPEG_SIDE = 65_500
+
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+
+# Pillow's own font has little beyond ASCII. These come with Linux, macOS or Windows, and Pillow finds them by name.
+SYSTEM_FONTS = (
+    "DejaVuSans.ttf",
+    "NotoSansCJK-Regular.ttc",
+    "Arial Unicode.ttf",
+    "arial.ttf",
+    "msyh.ttc",
+    "malgun.ttf",
+)
+NO_CHARACTER = "\U0010ffff"
+TRIAL_SIZE = 16
 
 
 def class_colour(index: int) -> tuple[int, int, int]:
@@ -50,3 +66,39 @@ def draw_detections(photo: Photo, found: Detections, class_names: Sequence[str])
         pen.rectangle((x, y, x + width, y + height - 1), fill=class_colour(index))
         pen.text((x + line, y + height / 2), text, fill="black", font=font, anchor="lm")
     return image
+
+
+def encoded(image: Image.Image, suffix: str) -> tuple[str, bytes]:
+    """A drawn copy's suffix and content. A PNG stays one. Anything else becomes a JPEG, which every viewer shows."""
+    content = io.BytesIO()
+    if suffix.lower() == ".png" or max(image.size) > LONGEST_JPEG_SIDE:
+        image.save(content, "PNG", compress_level=3)
+        suffixes = [".png"]
+    else:
+        # Halving the colour resolution would smear thin lines and small text.
+        image.save(content, "JPEG", quality=90, subsampling=0)
+        suffixes = [".jpg", ".jpeg"]
+    return suffix if suffix.lower() in suffixes else suffixes[0], content.getvalue()
+
+
+@lru_cache(maxsize=256)
+def lettering(name: str, substitute: str, size: int) -> tuple[str, Font]:
+    """The name and a font that has all its characters, or else the ASCII `substitute`."""
+    name = " ".join(name.split())
+    for file in (None, *SYSTEM_FONTS):
+        font = _trial_font(file)
+        if font and all(_shape(font, character) != _shape(font, NO_CHARACTER) for character in name.replace(" ", "")):
+            return name, ImageFont.truetype(file, size) if file else ImageFont.load_default(size)
+    return substitute, ImageFont.load_default(size)
+
+
+@cache
+def _trial_font(file: str | None) -> Font | None:
+    try:
+        return ImageFont.truetype(file, TRIAL_SIZE) if file else ImageFont.load_default(TRIAL_SIZE)
+    except OSError:
+        return None
+
+
+def _shape(font: Font, character: str) -> bytes:
+    return bytes(font.getmask(character))

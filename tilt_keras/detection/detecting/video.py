@@ -1,16 +1,22 @@
-"""Samples a video's frames by its own timestamps."""
+"""Samples a video's frames by its own timestamps, runs detectors over them, and notices a cut or damaged file."""
 
+import itertools
 import math
 import os
 import stat
-from collections.abc import Generator, Iterator
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.detecting.video_ending import is_cut_short
+from tilt_keras.detection.detections import Detections
+from tilt_keras.detection.detector import Detector
 
 # Matroska rounds its timestamps to milliseconds.
 ROUNDING_S = 0.0006
@@ -21,9 +27,33 @@ LENGTH_SLACK_S = 10
 # The last few frames of an MPEG file may have no timestamp.
 MOST_UNTIMED_FRAMES = 16
 
+MP4_OPENINGS = (b"ftyp", b"moov", b"mdat", b"wide", b"free")
+MP4_CONTENT = (b"moov", b"moof", b"mdat")
+MATROSKA = bytes.fromhex("1a45dfa3")
+ASF = bytes.fromhex("3026b275")
+TRANSPORT_SYNC = b"GGG"
+
 
 class VideoError(TiltError):
     """One video cannot be read, or not all of it. The message leaves naming the file to the caller."""
+
+
+def detect_in_video(file: Path, detectors: Sequence[Detector], every_s: float) -> Iterator[tuple[float, Detections]]:
+    """Time and detections in order, with one frame in memory per detector. `VideoError` comes after the last."""
+    waiting: deque[tuple[float, Future[Detections]]] = deque()
+    trouble = None
+    with ThreadPoolExecutor(len(detectors)) as threads, closing(sample_frames(file, every_s)) as frames:
+        try:
+            for (time_s, pixels), detector in zip(frames, itertools.cycle(detectors)):
+                if len(waiting) == len(detectors):
+                    earlier_s, found = waiting.popleft()
+                    yield earlier_s, found.result()
+                waiting.append((time_s, threads.submit(detector.detect, pixels)))
+        except VideoError as error:
+            trouble = error
+        yield from ((time_s, found.result()) for time_s, found in waiting)
+    if trouble:
+        raise trouble
 
 
 def sample_frames(file: Path, every_s: float) -> Generator[tuple[float, np.ndarray], None, None]:
@@ -92,3 +122,66 @@ def _frame_times(capture: cv2.VideoCapture, is_cut: bool) -> Iterator[float]:
         raise VideoError(f"cut short at {latest_s:.1f} s")
     if damage_s is not None:
         raise VideoError(f"damaged at {damage_s:.1f} s")
+
+
+def is_cut_short(file: Path) -> bool:
+    """Whether the file is shorter than its own headers say. To OpenCV, such a file simply ends.
+
+    For MP4, QuickTime, Matroska, WebM, AVI, WMV and MPEG transport streams. False for any other.
+    """
+    with file.open("rb") as stream:
+        start = stream.read(512)
+        size = stream.seek(0, os.SEEK_END)
+        if start[4:8] in MP4_OPENINGS:
+            return _mp4_end(stream, size) > size
+        if start.startswith(MATROSKA):
+            return _matroska_end(start) > size
+        if start.startswith(b"RIFF"):
+            return _avi_end(stream) > size
+        if start.startswith(ASF):
+            header = int.from_bytes(start[16:24], "little")
+            return header > size or header + int.from_bytes(_read(stream, header + 16, 8), "little") > size
+    # AVCHD cameras put four bytes before each packet.
+    return any(start[first::packet] == TRANSPORT_SYNC and size % packet for first, packet in ((0, 188), (4, 192)))
+
+
+def _mp4_end(stream: BinaryIO, size: int) -> int:
+    """Where the last box of content ends. Some cameras append data of their own that is no box."""
+    position = end = 0
+    while position < size:
+        header = _read(stream, position, 16)
+        length = int.from_bytes(header[:4])
+        length = int.from_bytes(header[8:]) if length == 1 else length
+        if length < 8:
+            break
+        position += length
+        if header[4:8] in MP4_CONTENT:
+            end = position
+    return end
+
+
+def _matroska_end(start: bytes) -> int:
+    """Where the second element, the segment, ends. A live recording leaves its length open, as all ones."""
+    end = 0
+    for _ in range(2):
+        field = start[end + 4 :]
+        width = 9 - int.from_bytes(field[:1]).bit_length()
+        all_ones = 2 ** (7 * width) - 1
+        length = int.from_bytes(field[:width]) & all_ones
+        if length == all_ones:
+            return 0
+        end += 4 + width + length
+    return end
+
+
+def _avi_end(stream: BinaryIO) -> int:
+    """A large file is a row of RIFF chunks."""
+    end = 0
+    while (header := _read(stream, end + end % 2, 8)).startswith(b"RIFF"):
+        end += end % 2 + 8 + int.from_bytes(header[4:], "little")
+    return end
+
+
+def _read(stream: BinaryIO, position: int, count: int) -> bytes:
+    stream.seek(position)
+    return stream.read(count)

@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from tilt_keras.photos.reading import PhotoError, read_photo
-    from tilt_keras.tilt.heatmaps.maps import default_queries, is_seen
+    from tilt_keras.tilt.attention_maps import default_queries, is_seen, probe
 
     _check(arguments)
     weights_file = weights_file_of(arguments.folder)
@@ -54,8 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     need_train_extra()
     from tilt_keras.models.weights import TiltWeights
-    from tilt_keras.tilt.heatmaps.figure import draw_figure, save_figure
-    from tilt_keras.tilt.heatmaps.probing import probe
+    from tilt_keras.tilt.heatmaps import draw_figure, save_figure
 
     weights = TiltWeights.load(weights_file)
     maps = probe(weights, photo, arguments.queries or default_queries(photo.size), arguments.angles)

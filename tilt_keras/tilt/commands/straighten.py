@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tilt_keras.tilt.decision import Rules
     from tilt_keras.tilt.straightening.angles_file import read_decisions, write_angles
+    from tilt_keras.tilt.straightening.job import Options
     from tilt_keras.tilt.straightening.library import find_sources, straighten_files
-    from tilt_keras.tilt.straightening.options import Options
     from tilt_keras.tilt.straightening.report import summary, write_report
 
     _check(arguments)

@@ -11,8 +11,8 @@ from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing
 from tilt_keras.tilt.angle_table import TILT_COLUMNS, read_angle_table
 from tilt_keras.tilt.decision import Decision
+from tilt_keras.tilt.straightening.job import Outcome
 from tilt_keras.tilt.straightening.library import Source
-from tilt_keras.tilt.straightening.options import Outcome
 
 TURN_COLUMNS = ("turned_deg", "turn_deg")
 

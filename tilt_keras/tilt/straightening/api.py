@@ -13,9 +13,8 @@ from tilt_keras.core.errors import UsageError
 from tilt_keras.photos.reading import Photo, PhotoError, open_photo
 from tilt_keras.photos.turning import turn_array, turn_image
 from tilt_keras.tilt.decision import Rules, decide
+from tilt_keras.tilt.straightening.job import Options, estimator_for
 from tilt_keras.tilt.straightening.library import Source, straighten_files
-from tilt_keras.tilt.straightening.options import Options
-from tilt_keras.tilt.straightening.photo_job import estimator_for
 
 PathLike = str | os.PathLike[str]
 

@@ -17,7 +17,7 @@ from tilt_keras.core.formats import stamp
 from tilt_keras.core.workers import map_in_order
 from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy, read_photo
 from tilt_keras.photos.turning import turn_image
-from tilt_keras.tilt.straightening.options import Options, Outcome
+from tilt_keras.tilt.straightening.job import Options, Outcome
 
 PER_PAGE = 48
 THUMBNAIL = 420

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tilt_keras.tilt.heatmaps.figure import draw_figure, heat_scale, save_figure
-from tilt_keras.tilt.heatmaps.maps import AttentionMaps, ModuleMaps
+from tilt_keras.tilt.attention_maps import AttentionMaps, ModuleMaps
+from tilt_keras.tilt.heatmaps import draw_figure, heat_scale, save_figure
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import pytest
 
 from tilt_keras.core import shipped
 from tilt_keras.core.errors import TiltError
+from tilt_keras.tilt import heatmaps
 from tilt_keras.tilt.commands import attention
-from tilt_keras.tilt.heatmaps import figure
 
 
 @pytest.fixture
@@ -18,8 +18,8 @@ def call(tmp_path, monkeypatch, motorcycle):
 
 
 def test_the_shipped_model_is_drawn_without_overwriting_the_photo(call, tmp_path, monkeypatch, capsys):
-    drawn, draw = [], figure.draw_figure
-    monkeypatch.setattr(figure, "draw_figure", lambda maps, *names: drawn.append(maps) or draw(maps, *names))
+    drawn, draw = [], heatmaps.draw_figure
+    monkeypatch.setattr(heatmaps, "draw_figure", lambda maps, *names: drawn.append(maps) or draw(maps, *names))
     photo = (tmp_path / "photo.jpg").read_bytes()
     assert call("photo.jpg -o photo.jpg --angles -30,150 --query 0.5,0.3") == 0
     assert capsys.readouterr().out == "Heatmaps: photo-2.jpg\n"

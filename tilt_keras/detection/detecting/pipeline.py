@@ -1,7 +1,7 @@
 """Runs a detector over files and folders, and writes the drawn copies, tables and COCO results."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -16,17 +16,19 @@ from tilt_keras.core.outputs import OutputFiles
 from tilt_keras.core.workers import map_in_order, usable_cores
 from tilt_keras.detection.detecting.coco_results import CocoResults, writing_results
 from tilt_keras.detection.detecting.counts import count_classes, counts_csv, counts_phrase
-from tilt_keras.detection.detecting.image_job import Drawing, ImageJob
-from tilt_keras.detection.detecting.video import VideoError
-from tilt_keras.detection.detecting.video_detection import detect_in_video
+from tilt_keras.detection.detecting.drawing import draw_detections, encoded
+from tilt_keras.detection.detecting.video import VideoError, detect_in_video
 from tilt_keras.detection.detections import Detections, detection_records
 from tilt_keras.detection.detector import Detector
 from tilt_keras.photos.finding import VIDEO_SUFFIXES, PhotoFinder
-from tilt_keras.photos.reading import PhotoError
+from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy
 from tilt_keras.tilt.straightening.library import FATAL_ERRORS, Source, find_sources
 
 # Beyond this, decoding is what a video waits for.
 MOST_VIDEO_THREADS = 8
+
+# A drawn copy's suffix and content, if one is wanted.
+Drawing = tuple[str, bytes] | None
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def find_inputs(paths: Sequence[Path], folder: Path) -> list[Source]:
     return sources
 
 
-class Survey:
+class Pipeline:
     def __init__(self, options: Options) -> None:
         self._options, self._outputs = options, OutputFiles()
         with hidden_native_logs():
@@ -82,14 +84,13 @@ class Survey:
         """In the order of `sources`. An input that fails ends with an `error` field, and the rest go on."""
         options = self._options
         images = [source.file for source in sources if not _is_video(source)]
-        make_job = partial(ImageJob, options.model, options.shown_score if options.draws else None)
         with ExitStack() as stack:
             coco = None
             if options.coco:
                 coco = stack.enter_context(writing_results(options.coco, self._class_names, options.coco_ids))
             if options.draws or len(images) < len(sources):
                 options.folder.mkdir(parents=True, exist_ok=True)
-            results = stack.enter_context(closing(map_in_order(make_job, images, options.workers)))
+            results = stack.enter_context(closing(map_in_order(partial(_image_job, options), images, options.workers)))
             for source in sources:
                 try:
                     if _is_video(source):
@@ -101,13 +102,13 @@ class Survey:
                 except (PhotoError, VideoError, _NotWritten) as error:
                     yield Line(source.file, {"error": str(error)}, str(error))
 
-    def _image_line(self, source: Source, found: Detections, drawing: Drawing | None, coco: CocoResults | None) -> Line:
+    def _image_line(self, source: Source, found: Detections, drawing: Drawing, coco: CocoResults | None) -> Line:
         fields: dict[str, Any] = {"detections": self._records(found)}
         sentence = counts_phrase(self._counts(found), self._class_names)
         if coco:
             coco.add(source.file, source.name, self._listed(found))
         if drawing:
-            fields["output"] = self._write(source, drawing.suffix, drawing.content)
+            fields["output"] = self._write(source, *drawing)
             sentence += f" -> {fields['output']}"
         return Line(source.file, fields, sentence)
 
@@ -158,3 +159,21 @@ class _NotWritten(TiltError):
 
 def _is_video(source: Source) -> bool:
     return source.file.suffix.lower() in VIDEO_SUFFIXES
+
+
+def _image_job(options: Options) -> Callable[[Path], tuple[Detections, Drawing] | PhotoError]:
+    """What a worker process does with each image."""
+    detector = Detector(options.model)
+
+    def detect(file: Path) -> tuple[Detections, Drawing] | PhotoError:
+        try:
+            with hidden_native_logs(), in_turn_if_heavy(file):
+                found = detector.detect(file)
+                if not options.draws:
+                    return found, None
+                shown = found.where(found.scores >= options.shown_score)
+                return found, encoded(draw_detections(file, shown, detector.class_names), file.suffix)
+        except PhotoError as error:
+            return error
+
+    return detect

@@ -1,13 +1,22 @@
-"""The numbers behind the figure, and where a point of a photo lands in the network's square and its maps.
+"""What regions of a photo attend to, and where a point of a photo lands in the network's square and its maps.
 
-Points are shares of a width and a height.
+Points are shares of a width and a height. Keras is imported late, so that bad queries are refused before it starts.
 """
 
 import math
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
+
+from tilt_keras import angles
+from tilt_keras.core.errors import TiltError
+from tilt_keras.tilt.views import centre_square
+
+if TYPE_CHECKING:
+    from tilt_keras.models.attention import SpatialSelfAttention
+    from tilt_keras.models.weights import TiltWeights
 
 Point = tuple[float, float]
 
@@ -68,3 +77,33 @@ class AttentionMaps:
     turns_deg: list[float]
     tilts_deg: list[float]
     modules: list[ModuleMaps]
+
+
+def probe(weights: "TiltWeights", photo: Image.Image, queries: list[Point], turns_deg: list[float]) -> AttentionMaps:
+    """Runs the network on the turned photo, and keeps the queries' rows of each attention matrix."""
+    import keras
+
+    from tilt_keras.models.attention import SpatialSelfAttention
+    from tilt_keras.models.keras_network import KerasNetwork
+
+    if weights.architecture.attention is None:
+        raise TiltError("This model has no attention modules, so there is nothing to draw. Name another with --run.")
+    network = weights.network()
+    layers = [layer for layer in network.layers if isinstance(layer, SpatialSelfAttention)]
+    squares = np.stack([centre_square(photo, weights.size, turn) for turn in turns_deg])
+    points = [[in_square(query, photo.size, turn) for query in queries] for turn in turns_deg]
+    inputs = keras.Model(network.input, [layer.input for layer in layers])(squares.astype(np.float32))
+    modules = [module_maps(layer, features, points) for layer, features in zip(layers, inputs, strict=True)]
+    tilts_deg, _ = angles.decode(KerasNetwork(network, weights.size)(squares))
+    return AttentionMaps(photo, queries, turns_deg, tilts_deg.tolist(), modules)
+
+
+def module_maps(layer: "SpatialSelfAttention", features: np.ndarray, points: list[list[Point]]) -> ModuleMaps:
+    side = features.shape[1]
+    keys = math.ceil(side / layer.pool_size)
+    turns = []
+    # One turn at a time, since the paper's largest matrix takes 39 MB.
+    for turned, queries in zip(features, points, strict=True):
+        matrix = np.asarray(layer.attend(turned[None])[0]).reshape(side, side, keys, keys)
+        turns.append(np.stack([matrix[cell_of(query, side)] for query in queries]))
+    return ModuleMaps(float(layer.alpha.numpy()), side, layer.pool_size, np.stack(turns, axis=1))

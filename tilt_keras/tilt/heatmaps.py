@@ -1,4 +1,4 @@
-"""Draws the heatmaps: a block for each query, with a column for each turn and a row for each module."""
+"""The paper's Figure 4: a block for each query, with a column for each turn and a row for each module."""
 
 import math
 import warnings
@@ -14,7 +14,7 @@ from matplotlib.patches import Circle, Rectangle
 from matplotlib.patheffects import withStroke
 
 from tilt_keras.core.files import replacing
-from tilt_keras.tilt.heatmaps.maps import AttentionMaps, ModuleMaps, Point, cell_of, in_square, key_edges
+from tilt_keras.tilt.attention_maps import AttentionMaps, ModuleMaps, Point, cell_of, in_square, key_edges
 from tilt_keras.tilt.views import centre_square
 
 # In inches.

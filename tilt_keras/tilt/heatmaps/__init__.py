@@ -1,1 +1,0 @@
-"""The paper's Figure 4: what regions of a photo attend to. Only `probing` imports TensorFlow."""
