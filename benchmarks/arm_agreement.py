@@ -13,9 +13,9 @@ import numpy as np
 from tilt_keras import angles
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos.finding import PhotoFinder
-from tilt_keras.tilt.data.turned_set import TurnedSet
 from tilt_keras.tilt.decision import Rules, decide
 from tilt_keras.tilt.estimator import Estimate, LiteRtNetwork, log_prior
+from tilt_keras.tilt.evaluation.cases import TurnedSet
 
 CORE = "cortex-a76"
 # The emulated Python has only NumPy and LiteRT, so it cannot import this package.

@@ -13,7 +13,7 @@ from tests.detection import small_detector
 from tilt_keras.detection import Detector
 from tilt_keras.detection import export as exporting
 from tilt_keras.detection.commands import main
-from tilt_keras.detection.labels.opening import open_split
+from tilt_keras.detection.labels.datasets import open_split
 from tilt_keras.detection.network.weights import DetectorWeights
 from tilt_keras.detection.scenes import scenes_folder
 from tilt_keras.detection.scoring import detect_all

@@ -5,7 +5,7 @@ from PIL import ExifTags, Image
 from tilt_keras.core.errors import TiltError
 from tilt_keras.detection import samples
 from tilt_keras.detection.detector import Canvas
-from tilt_keras.detection.labels.labelled import LabelledImage
+from tilt_keras.detection.labels.annotations import LabelledImage
 from tilt_keras.detection.losses import IGNORED
 from tilt_keras.detection.samples import SampleStream
 

@@ -8,8 +8,8 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tilt_keras.detection.detections import Detections, with_sides
-from tilt_keras.detection.labels.labelled import LabelledImage, LabelledSet
-from tilt_keras.detection.labels.opening import open_split
+from tilt_keras.detection.labels.annotations import LabelledImage, LabelledSet
+from tilt_keras.detection.labels.datasets import open_split
 from tilt_keras.detection.scoring import coco_scores, voc_scores
 
 A, B, C, ELSEWHERE = ([left, 0, left + 10, 10] for left in (0, 20, 40, 60))

@@ -8,7 +8,7 @@ import pytest
 from tilt_keras.detection import Detector
 from tilt_keras.detection.detector import MODEL, shipped_file
 from tilt_keras.detection.export import compare
-from tilt_keras.detection.labels.opening import open_split
+from tilt_keras.detection.labels.datasets import open_split
 from tilt_keras.detection.network.weights import DetectorWeights, compiled
 from tilt_keras.detection.scoring import coco_scores, detect_all, spread
 

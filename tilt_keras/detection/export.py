@@ -15,7 +15,7 @@ from tilt_keras.core.litert import with_description
 from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.detection.detections import Detections
 from tilt_keras.detection.detector import MODEL, Detector
-from tilt_keras.detection.labels.labelled import LabelledSet
+from tilt_keras.detection.labels.annotations import LabelledSet
 from tilt_keras.detection.network.weights import DetectorWeights, compiled
 from tilt_keras.detection.scoring import coco_scores, detect_all
 from tilt_keras.export.conversion import Scheme, convert_function

@@ -11,7 +11,7 @@ from PIL import Image
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.detector import PADDING, Canvas
-from tilt_keras.detection.labels.labelled import LabelledImage
+from tilt_keras.detection.labels.annotations import LabelledImage
 from tilt_keras.models.int8 import Tensor
 from tilt_keras.photos.degradations import after_shrinking
 from tilt_keras.photos.reading import PhotoError, read_photo

@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.detections import Detections, with_sides
-from tilt_keras.detection.labels.labelled import LabelledImage, LabelledSet
+from tilt_keras.detection.labels.annotations import LabelledImage, LabelledSet
 from tilt_keras.photos.reading import PhotoError
 
 COCO_FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl")

@@ -9,7 +9,7 @@ import tensorflow as tf
 from absl import logging
 
 from tilt_keras.detection import presets
-from tilt_keras.detection.labels.labelled import Splits
+from tilt_keras.detection.labels.annotations import Splits
 from tilt_keras.detection.losses import detection_losses
 from tilt_keras.detection.network.roiattn import RoIAttn
 from tilt_keras.detection.network.weights import DetectorWeights, compiled

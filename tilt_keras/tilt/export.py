@@ -20,8 +20,8 @@ from tilt_keras.models.keras_network import KerasNetwork
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.tilt.data.photo_set import PhotoSet
 from tilt_keras.tilt.data.samples import SampleStream
-from tilt_keras.tilt.data.turned_set import TurnedSet
 from tilt_keras.tilt.estimator import LiteRtNetwork
+from tilt_keras.tilt.evaluation.cases import TurnedSet
 
 LIMITS_DEG = (2, 10)
 ALLOWED_LOSS = 0.02

@@ -17,7 +17,7 @@ from tilt_keras.tilt import presets
 from tilt_keras.tilt.data import public_sets
 from tilt_keras.tilt.data.photo_set import PhotoSet
 from tilt_keras.tilt.data.samples import SampleStream, TiltMix
-from tilt_keras.tilt.data.turned_set import TurnedSet
+from tilt_keras.tilt.evaluation.cases import TurnedSet
 from tilt_keras.tilt.evaluation.scoring import error_scores
 from tilt_keras.tilt.losses import LOSSES, multi_label_base_logit
 from tilt_keras.training.devices import splits_per_replica

@@ -16,7 +16,7 @@ from tests.detection.labels.writers import (
 from tilt_keras.core.errors import TiltError
 from tilt_keras.detection.labels import coco
 from tilt_keras.detection.labels.coco import coco_ids
-from tilt_keras.detection.labels.opening import open_split, open_splits
+from tilt_keras.detection.labels.datasets import open_split, open_splits
 
 FISH = [("fish", 10, 20, 30, 50)]
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from tilt_keras.detection.labels.holdout import held_out
+from tilt_keras.detection.labels.datasets import held_out
 
 
 def held_out_names(names, class_of=lambda name: 0):

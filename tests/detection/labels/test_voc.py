@@ -2,7 +2,7 @@ import pytest
 
 from tests.detection.labels.writers import Sample, file_names, rows, samples, voc_text, write, write_image, write_voc
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.labels.opening import open_split, open_splits
+from tilt_keras.detection.labels.datasets import open_split, open_splits
 
 FISH = [("fish", 10, 20, 30, 50)]
 

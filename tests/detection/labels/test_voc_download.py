@@ -4,7 +4,7 @@ import pytest
 
 from tests.detection.labels.writers import Sample, file_names, rows, voc_text, write, write_image
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.labels.opening import open_split, open_splits
+from tilt_keras.detection.labels.datasets import open_split, open_splits
 
 BOXES = [("dog", 47, 239, 195, 371), ("person", 0, 0, 353, 499)]
 

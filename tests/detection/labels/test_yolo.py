@@ -2,7 +2,7 @@ import pytest
 
 from tests.detection.labels.writers import CLASSES, Sample, file_names, rows, samples, write, write_image, write_yolo
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.labels.opening import open_split, open_splits
+from tilt_keras.detection.labels.datasets import open_split, open_splits
 
 FISH = [("fish", 10, 15, 30, 45)]
 ROW = "1 0.25 0.5 0.25 0.5"

@@ -13,8 +13,8 @@ from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.detection.commands.flags import FORMATS, data_source
 from tilt_keras.detection.detections import Detections
 from tilt_keras.detection.detector import Detector
-from tilt_keras.detection.labels.labelled import LabelledSet
-from tilt_keras.detection.labels.opening import open_split, with_classes
+from tilt_keras.detection.labels.annotations import LabelledSet
+from tilt_keras.detection.labels.datasets import open_split, with_classes
 from tilt_keras.tilt.commands.training_flags import weights_file_of
 
 Figures = Mapping[str, float | None]

@@ -6,7 +6,7 @@ from tilt_keras.core.arguments import user_path
 from tilt_keras.core.commands import need_train_extra, number
 from tilt_keras.detection.commands.flags import data_source
 from tilt_keras.detection.detector import MODEL
-from tilt_keras.detection.labels.opening import open_split, with_classes
+from tilt_keras.detection.labels.datasets import open_split, with_classes
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,7 +1,7 @@
 """The arguments that name labelled data, which `train`, `eval` and `export` share."""
 
 from tilt_keras.core.arguments import user_path
-from tilt_keras.detection.labels.opening import NAMES
+from tilt_keras.detection.labels.datasets import NAMES
 
 FORMATS = f"a folder in COCO, VOC or YOLO format, a COCO .json, a data.yaml, {' or '.join(NAMES)}"
 

@@ -1,15 +1,28 @@
-"""COCO's JSON file of images, categories and annotations."""
+"""COCO's JSON files of images, categories and annotations, where a data set keeps them, and where their images are."""
 
 import json
 import re
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from pathlib import Path, PurePosixPath
 from typing import Any
 
+from absl import logging
+
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.labels.coco_layout import find_images
-from tilt_keras.detection.labels.files import LabelError, flag, number, read_bytes
-from tilt_keras.detection.labels.stated import StatedBox, StatedImage, StatedSet, box_around
+from tilt_keras.detection.labels.annotations import RawBox, RawImage, RawSet, box_around
+from tilt_keras.detection.labels.files import (
+    LabelError,
+    Listings,
+    by_split,
+    entries,
+    files_in,
+    flag,
+    number,
+    portable,
+    read_bytes,
+    split_folders,
+    split_of,
+)
 
 MAX_JSON_MB = 4000
 PUNCTUATION = re.compile(r"[\s,:]*")
@@ -17,15 +30,50 @@ PUNCTUATION = re.compile(r"[\s,:]*")
 Entry = dict[str, Any]
 Id = int | str
 
+LABEL_FOLDERS = ("annotations", "annotation", "labels")
+IMAGE_FOLDERS = ("images", "JPEGImages", "image", "imgs", "data")
+OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
+LABEL_WORDS = ("annot", "instances", "coco", "label", "result")
+PROBED_IMAGES = 200
 
-def read_coco(file: Path) -> StatedSet:
+
+def split_files(folder: Path) -> dict[str, list[Path]]:
+    """The JSON files that a split's name marks, in their own name or their folder's."""
+    named = [(file.stem, file) for file in _json_files(folder)]
+    for split, subfolders in split_folders(folder).items():
+        for subfolder in subfolders:
+            named += [(split, file) for file in _json_files(subfolder) if looks_like_labels(file)]
+    return by_split(named)
+
+
+def unsplit_files(folder: Path) -> list[Path]:
+    files = _json_files(folder)
+    return [file for file in files if looks_like_labels(file)] or files
+
+
+def looks_like_labels(file: Path) -> bool:
+    return bool(split_of(file.stem)) or any(word in file.stem.lower() for word in LABEL_WORDS)
+
+
+def plainest(files: Sequence[Path]) -> Path:
+    """The file that the others are variants of, as instances_val2017_waterweeds.json is of instances_val2017.json."""
+    plain = min(files, key=lambda file: len(file.stem))
+    others = [file for file in files if file != plain]
+    if not all(file.parent == plain.parent and file.stem.startswith(plain.stem) for file in others):
+        raise TiltError(f"Several files could hold the labels: {', '.join(map(str, files[:5]))}. Name the one to use.")
+    if others:
+        logging.info("Using %s. To use %s instead, name that file.", plain, " or ".join(file.name for file in others))
+    return plain
+
+
+def read_coco(file: Path) -> RawSet:
     """Images and classes are in the order of their ids, as pycocotools has them."""
     document = _load(file)
     if not isinstance(document.get("annotations"), list):
         raise TiltError(f'{file} has no list of "annotations", so it holds no labels.')
     images = _by_id(file, document, "images", _image)
     names = _class_names(file, document)
-    boxes: dict[Id, list[StatedBox]] = {image_id: [] for image_id in images}
+    boxes: dict[Id, list[RawBox]] = {image_id: [] for image_id in images}
 
     def add(annotation: Entry) -> None:
         image_id, category_id = _id(annotation, "image_id"), _id(annotation, "category_id")
@@ -36,12 +84,12 @@ def read_coco(file: Path) -> StatedSet:
         boxes[image_id].append(_box(annotation, names[category_id]))
 
     _each(file, document, "annotations", add)
-    files = find_images(file, [name for name, _, _ in images.values()])
+    files = _find_images(file, [name for name, _, _ in images.values()])
     stated = [
-        StatedImage(image_file, boxes[image_id], size)
+        RawImage(image_file, boxes[image_id], size)
         for image_file, (image_id, (_, size, _)) in zip(files, images.items(), strict=True)
     ]
-    return StatedSet(file, stated, list(names.values()))
+    return RawSet(file, stated, list(names.values()))
 
 
 def coco_ids(file: Path) -> tuple[dict[str, int | str], dict[str, int]]:
@@ -54,6 +102,11 @@ def coco_ids(file: Path) -> tuple[dict[str, int | str], dict[str, int]]:
             raise TiltError(f"{file}: COCO results need whole numbers as category ids, not {category_id!r}.")
         category_ids.setdefault(name, category_id)
     return image_ids, category_ids
+
+
+def _json_files(folder: Path) -> list[Path]:
+    folders = [folder, *(entry for entry in entries(folder) if entry.name.lower() in LABEL_FOLDERS)]
+    return [file for one in folders for file in files_in(one, ".json") if not file.name.startswith(OTHER_TASKS)]
 
 
 def _load(file: Path) -> Entry:
@@ -161,7 +214,7 @@ def _category(entry: Entry) -> tuple[str, str]:
     return str(name).strip(), str(entry.get("supercategory")).strip()
 
 
-def _box(annotation: Entry, name: str) -> StatedBox:
+def _box(annotation: Entry, name: str) -> RawBox:
     bbox, polygons = annotation.get("bbox"), annotation.get("segmentation")
     area = None if annotation.get("area") is None else number(annotation["area"], "area")
     if isinstance(bbox, list) and len(bbox) == 4:
@@ -175,8 +228,45 @@ def _box(annotation: Entry, name: str) -> StatedBox:
         raise LabelError("bbox is missing" if bbox is None else f"bbox must be [x, y, width, height], not {bbox!r:.60}")
     if area is not None and area < 0:
         raise LabelError(f"area {area:g} is negative")
-    return StatedBox(corners, name, is_crowd=flag(annotation.get("iscrowd"), "iscrowd"), area=area)
+    return RawBox(corners, name, is_crowd=flag(annotation.get("iscrowd"), "iscrowd"), area=area)
 
 
 def _is_polygon(points: object) -> bool:
     return isinstance(points, list) and len(points) >= 6 and len(points) % 2 == 0
+
+
+def _find_images(file: Path, file_names: Sequence[str]) -> list[Path]:
+    """All come from the one folder that has most of them, because two splits may both have a 0001.jpg."""
+    listings = Listings()
+    spellings = [[portable(name) for name in file_names]]
+    # Exports keep the folders of the machine that made them.
+    for kept_parts in (2, 1):
+        tails = [PurePosixPath(*path.parts[-kept_parts:]) for path in spellings[0]]
+        if tails != spellings[-1] and len(set(tails)) == len(set(spellings[0])):
+            spellings.append(tails)
+
+    def found_count(choice: tuple[Path, list[PurePosixPath]]) -> int:
+        folder, paths = choice
+        return sum(bool(listings.find(folder, *path.parts)) for path in paths[:: len(paths) // PROBED_IMAGES + 1])
+
+    folders = _image_folders(file, listings)
+    folder, paths = best = max(((folder, paths) for paths in spellings for folder in folders), key=found_count)
+    if file_names and not found_count(best):
+        raise TiltError(
+            f"Cannot find the images of {file}, such as {file_names[0]}, in {', '.join(map(str, folders))}. "
+            "Put them beside it, or in a folder with its name."
+        )
+    return [listings.find(folder, *path.parts) or folder / path for path in paths]
+
+
+def _image_folders(file: Path, listings: Listings) -> list[Path]:
+    """Those named for the file or its split come first."""
+    parent = file.absolute().parent
+    bases = [file.parent, parent.parent] if parent.name.lower().startswith(LABEL_FOLDERS) else [file.parent]
+    general = bases + [found for base in bases for name in IMAGE_FOLDERS if (found := listings.find(base, name))]
+    stem, split = file.stem.lower(), split_of(file.stem)
+    subfolders = [entry for folder in general for entry in entries(folder) if not entry.suffix and entry.is_dir()]
+    named = [folder for folder in subfolders if f"_{folder.name.lower()}_" in f"_{stem}_"]
+    named += [folder for folder in subfolders if split and split_of(folder.name) == split]
+    inner = [found for folder in named for name in IMAGE_FOLDERS if (found := listings.find(folder, name))]
+    return list(dict.fromkeys(named + inner + general))

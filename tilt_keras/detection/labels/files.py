@@ -1,15 +1,29 @@
-"""Reading label files, and finding the files that they name."""
+"""What the formats share: reading label files, finding the files that they name, and sorting them into splits."""
 
 import math
 import os
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path, PurePosixPath
 
 from tilt_keras.core.errors import TiltError
+from tilt_keras.detection.labels.annotations import RawSet
 from tilt_keras.photos.finding import SYSTEM_FOLDERS
 
 MAX_FILE_MB = 200
 # Far beyond any image's area, and small enough that sums and products stay finite.
 MAX_NUMBER = 1e15
+
+# Each split's reader, so that only the splits that are asked for get read.
+Layout = dict[str, Callable[[], RawSet]]
+
+UNSPLIT = "all"
+SPELLINGS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+    "trainval": "trainval",
+}
 
 
 class LabelError(TiltError):
@@ -96,3 +110,24 @@ class Listings:
                     return None
             folder /= name
         return folder
+
+
+def split_of(name: str) -> str | None:
+    """The split that a name such as "instances_val2017" or "Valid" stands for."""
+    words = (word.removesuffix("set") for word in re.findall("[a-z]+", name.lower()))
+    return next((SPELLINGS[word] for word in words if word in SPELLINGS), None)
+
+
+def by_split(named: Iterable[tuple[str, Path]]) -> dict[str, list[Path]]:
+    """Paths by the split in their names. trainval stands in for train where that is absent."""
+    groups: dict[str, list[Path]] = {}
+    for name, path in named:
+        if split := split_of(name):
+            groups.setdefault(split, []).append(path)
+    if both := groups.pop("trainval", None):
+        groups.setdefault("train", both)
+    return groups
+
+
+def split_folders(folder: Path) -> dict[str, list[Path]]:
+    return by_split((entry.name, entry) for entry in entries(folder) if split_of(entry.name) and entry.is_dir())

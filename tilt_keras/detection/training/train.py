@@ -12,8 +12,8 @@ from absl import logging
 
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.detection.detector import Canvas
-from tilt_keras.detection.labels.labelled import LabelledSet, Splits
-from tilt_keras.detection.labels.opening import name_within, open_splits
+from tilt_keras.detection.labels.annotations import LabelledSet, Splits
+from tilt_keras.detection.labels.datasets import name_within, open_splits
 from tilt_keras.detection.network.architecture import Architecture
 from tilt_keras.detection.presets import PRESETS, Preset
 from tilt_keras.detection.scenes import scenes_folder

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.labels.labelled import LabelledSet
-from tilt_keras.detection.labels.opening import NAMES
+from tilt_keras.detection.labels.annotations import LabelledSet
+from tilt_keras.detection.labels.datasets import NAMES
 from tilt_keras.detection.network.weights import DetectorWeights
 from tilt_keras.detection.training.settings import Settings
 from tilt_keras.detection.training.train import DETECTOR_RUNS, KIND, data_of

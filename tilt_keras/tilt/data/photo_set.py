@@ -13,8 +13,7 @@ from tilt_keras.core.splits import split, split_as_before
 from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.tilt.data import public_sets, scenes
 from tilt_keras.tilt.data.labels import given_sides, labels_of
-from tilt_keras.tilt.data.leans import measured_leans
-from tilt_keras.tilt.data.store import StoredPhoto, store_photos
+from tilt_keras.tilt.data.store import StoredPhoto, measured_leans, store_photos
 
 DIGESTED_PHOTOS = 16
 

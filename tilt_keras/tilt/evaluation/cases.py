@@ -1,21 +1,24 @@
 """Pictures with a known tilt: upright photos turned by seeded angles, or a folder with labels.csv."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 from absl import logging
 from PIL import Image, ImageDraw
 
 from tilt_keras.core.cache import file_version
 from tilt_keras.core.errors import TiltError
 from tilt_keras.photos.finding import PhotoFinder
-from tilt_keras.photos.reading import read_photo
+from tilt_keras.photos.reading import PhotoError, read_photo
 from tilt_keras.tilt.data.labels import Listing, given_sides, read_labels
-from tilt_keras.tilt.data.turned_set import seeded_tilts
 from tilt_keras.tilt.estimator import SHORT_SIDE
 from tilt_keras.tilt.views import centre_square
+
+BATCH = 16
 
 
 @dataclass(frozen=True)
@@ -42,18 +45,26 @@ class Case:
         return Image.composite(turned, Image.new("RGB", turned.size), disc)
 
 
-@lru_cache(maxsize=1)
-def _upright_photo(file: Path, _version: object) -> Image.Image:
-    return read_photo(file, 2 * SHORT_SIDE)
+@dataclass(frozen=True)
+class TurnedSet:
+    files: Sequence[str]
+    tilts: np.ndarray
 
+    @classmethod
+    def of(cls, files: Sequence[str], samples: int, turns: int) -> "TurnedSet":
+        """About `samples` pictures: an even spread of the photos at `turns` angles each, or at more if they are few."""
+        count = min(len(files), max(1, samples // turns))
+        chosen = [files[index] for index in np.linspace(0, len(files) - 1, count).round().astype(int)]
+        return cls(chosen, seeded_tilts(count, max(turns, samples // count)))
 
-def turned_cases(files: Sequence[Path], turns: int, seed: int) -> list[Case]:
-    tilts = seeded_tilts(len(files), turns, seed).tolist()
-    return [Case(file, tilt, is_upright=True) for file, row in zip(files, tilts, strict=True) for tilt in row]
-
-
-def labelled_cases(table: Path) -> list[Case]:
-    return [Case(file, label.tilt_deg, is_upright=False) for file, label in read_labels([table]).items()]
+    def batches(self, size: int) -> Iterator[np.ndarray]:
+        """uint8 [up to 16, size, size, 3], in the order of `tilts.ravel()`."""
+        photos = (_read(file, 3 * size) for file in self.files)
+        squares = (
+            centre_square(photo, size, tilt) for photo, row in zip(photos, self.tilts, strict=True) for tilt in row
+        )
+        while batch := list(islice(squares, BATCH)):
+            yield np.stack(batch)
 
 
 def cases_in(data: Path, turns: int, seed: int) -> list[Case]:
@@ -77,3 +88,29 @@ def cases_in(data: Path, turns: int, seed: int) -> list[Case]:
     if not files:
         raise TiltError(f"{data} holds no photos to score.")
     return turned_cases(files, turns, seed)
+
+
+def labelled_cases(table: Path) -> list[Case]:
+    return [Case(file, label.tilt_deg, is_upright=False) for file, label in read_labels([table]).items()]
+
+
+def turned_cases(files: Sequence[Path], turns: int, seed: int) -> list[Case]:
+    tilts = seeded_tilts(len(files), turns, seed).tolist()
+    return [Case(file, tilt, is_upright=True) for file, row in zip(files, tilts, strict=True) for tilt in row]
+
+
+def seeded_tilts(photos: int, turns: int, seed: int = 0) -> np.ndarray:
+    """[photos, turns] angles, uniform around the circle."""
+    return np.random.default_rng(seed).uniform(-180, 180, (photos, turns))
+
+
+@lru_cache(maxsize=1)
+def _upright_photo(file: Path, _version: object) -> Image.Image:
+    return read_photo(file, 2 * SHORT_SIDE)
+
+
+def _read(file: str, short_side: int) -> Image.Image:
+    try:
+        return read_photo(Path(file), short_side)
+    except PhotoError as error:
+        raise TiltError(f"The validation photo {file} has changed: {error}. Run the same command again.") from error

@@ -21,7 +21,7 @@ from tilt_keras.export.conversion import convert
 from tilt_keras.models.keras_network import KerasNetwork
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.tilt.data.photo_set import load_photo_set
-from tilt_keras.tilt.data.turned_set import TurnedSet
+from tilt_keras.tilt.evaluation.cases import TurnedSet
 from tilt_keras.tilt.paper.findings import PAPER_SIZE, ROWS, Cost, Findings, Plan, run_name
 from tilt_keras.tilt.paper.report import markdown, plot_comparison
 from tilt_keras.training.devices import training_cluster

@@ -4,7 +4,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from tests.detection.labels.writers import Sample, rows, samples, write_coco, write_image
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.labels.opening import open_split, open_splits
+from tilt_keras.detection.labels.datasets import open_split, open_splits
 
 
 def shown_box(size, orientation):

@@ -19,7 +19,7 @@ from tests.detection.labels.writers import (
     write_yolo,
 )
 from tilt_keras.core.errors import TiltError, UsageError
-from tilt_keras.detection.labels.opening import open_split, open_splits, with_classes
+from tilt_keras.detection.labels.datasets import open_split, open_splits, with_classes
 
 
 @pytest.fixture
@@ -133,7 +133,7 @@ def test_a_models_indices_stay_valid(two_splits):
 
 
 def test_reading_labels_needs_neither_tensorflow_nor_yaml(two_splits):
-    code = "import sys, tilt_keras.detection.labels.opening as o; o.open_splits(sys.argv[1]); print(*sys.modules)"
+    code = "import sys, tilt_keras.detection.labels.datasets as o; o.open_splits(sys.argv[1]); print(*sys.modules)"
     modules = subprocess.check_output(
         [sys.executable, "-c", code, two_splits], cwd=Path(__file__).parents[3], text=True
     )
