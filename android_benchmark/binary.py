@@ -1,20 +1,32 @@
-"""Gets a `benchmark_model` that the phone can run."""
+"""`benchmark_model`: getting a build that the phone can run, and its command line."""
 
 import http.client
+import re
 import urllib.request
 from collections.abc import Sequence
 from pathlib import Path
 
 from absl import logging
 
+from android_benchmark.timing import Plan, Setting
 from tilt_keras.core.cache import cache_folder
-from tilt_keras.core.errors import TiltError
+from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.files import replacing
 
 LITERT_VERSION = "2.2.0"
 OFFICIAL_ABI = "arm64-v8a"
 OFFICIAL_URL = f"https://storage.googleapis.com/litert/binaries/{LITERT_VERSION}/android_arm64/benchmark_model"
 ELF_MACHINES = {3: "x86", 40: "armeabi-v7a", 62: "x86_64", 183: "arm64-v8a", 243: "riscv64"}
+
+# The binary keeps the first of two values silently, so these cannot be passed through.
+RESERVED_FLAGS = {
+    "graph": "name the model before --",
+    "num_threads": "use --threads",
+    "use_gpu": "use --no-gpu or --no-cpu",
+    "num_runs": "use --runs",
+    "warmup_min_secs": "use --warmup",
+    "dry_run": "it times nothing",
+}
 
 
 def official_binary(abis: Sequence[str], url: str = OFFICIAL_URL) -> Path:
@@ -45,8 +57,23 @@ def check_binary(file: Path, abis: Sequence[str]) -> None:
         raise TiltError(f"{file} is built for {abi}, and the phone runs {', '.join(abis)}. Pass a build for {abis[0]}.")
 
 
-def _abi(content: bytes) -> str | None:
-    return ELF_MACHINES.get(int.from_bytes(content[18:20], "little")) if content.startswith(b"\x7fELF") else None
+def benchmark_flags(graph: str, setting: Setting, plan: Plan) -> list[str]:
+    """LiteRT's binary and the classic one both know all of these."""
+    return [
+        f"--graph={graph}",
+        f"--num_threads={setting.threads}",
+        f"--use_gpu={str(setting.gpu).lower()}",
+        f"--num_runs={plan.runs}",
+        f"--warmup_min_secs={plan.warmup_s:g}",
+    ]
+
+
+def check_passed_flags(flags: Sequence[str]) -> None:
+    for flag in flags:
+        if not (match := re.match(r"--([\w-]+)=", flag)):
+            raise UsageError(f"benchmark_model reads only --name=value, such as --use_profiler=true, not {flag!r}.")
+        if match[1] in RESERVED_FLAGS:
+            raise UsageError(f"--{match[1]} cannot be passed through: {RESERVED_FLAGS[match[1]]}.")
 
 
 def _download(url: str) -> bytes:
@@ -60,3 +87,7 @@ def _download(url: str) -> bytes:
     if _abi(content) != OFFICIAL_ABI:
         raise TiltError(f"{url} did not answer with an {OFFICIAL_ABI} program. {advice}")
     return content
+
+
+def _abi(content: bytes) -> str | None:
+    return ELF_MACHINES.get(int.from_bytes(content[18:20], "little")) if content.startswith(b"\x7fELF") else None

@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import NoReturn
 
 from android_benchmark.binary import LITERT_VERSION
-from android_benchmark.cores import CLUSTERS
+from android_benchmark.device import CLUSTERS
 from android_benchmark.host import time_on_host
 from android_benchmark.phone import time_on_phone
-from android_benchmark.plan import Plan
-from android_benchmark.records import row_records
-from android_benchmark.report import save_report
+from android_benchmark.report import row_records, save_report, text_table
 from android_benchmark.results import Results
-from android_benchmark.table import text_table
+from android_benchmark.timing import Plan
 from tilt_keras.core.commands import make_parser, number, run_program
 from tilt_keras.core.errors import UsageError
 

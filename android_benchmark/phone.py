@@ -9,20 +9,21 @@ from pathlib import Path
 
 from absl import logging
 
-from android_benchmark.adb import Adb, NoAnswer
-from android_benchmark.benchmark_flags import benchmark_flags, check_passed_flags
-from android_benchmark.benchmark_log import complaint, ignored_flags, parse_timing
-from android_benchmark.binary import LITERT_VERSION, check_binary, official_binary
-from android_benchmark.cooling import Cooling
-from android_benchmark.cores import LIST_FREQUENCIES, affinity_mask, choose_cores, parse_frequencies
-from android_benchmark.model_files import ModelFile, read_models
-from android_benchmark.plan import Plan, Setting
-from android_benchmark.properties import parse_properties
+from android_benchmark.adb import Adb, NoAnswer, Workspace
+from android_benchmark.binary import LITERT_VERSION, benchmark_flags, check_binary, check_passed_flags, official_binary
+from android_benchmark.device import (
+    LIST_FREQUENCIES,
+    Cooling,
+    Heat,
+    affinity_mask,
+    choose_cores,
+    parse_frequencies,
+    parse_heat,
+    parse_properties,
+)
+from android_benchmark.logs import RunFailed, complaint, ignored_flags, parse_timing
 from android_benchmark.results import Results, Target
-from android_benchmark.rounds import Series, run_rounds
-from android_benchmark.thermal import Heat, parse_heat
-from android_benchmark.trial import RunFailed, Trial
-from android_benchmark.workspace import Workspace
+from android_benchmark.timing import ModelFile, Plan, Setting, Trial, Trials, read_models, run_rounds
 from tilt_keras.core.errors import TiltError
 
 CANNOT_EXECUTE = (126, 127)
@@ -84,8 +85,8 @@ def time_on_phone(
                 disturbed = "throttled" if before.throttled or after.throttled else None
                 yield replace(trial, disturbed=disturbed, heat_before=before, heat_after=after)
 
-        series = run_rounds(models, settings, plan.rounds, time_in_turn)
-    return Results.of(target, plan, series, list(_notes(series, cooling, len(chosen))))
+        trials = run_rounds(models, settings, plan.rounds, time_in_turn)
+    return Results.of(target, plan, trials, list(_notes(trials, cooling, len(chosen))))
 
 
 def _read_heat(adb: Adb) -> Heat:
@@ -113,8 +114,8 @@ def _run(workspace: Workspace, command: list[str], setting: Setting, plan: Plan)
         return Trial(heading + reply.output, error=f"benchmark_model failed: {failure} {advice}")
 
 
-def _notes(series: Sequence[Series], cooling: Cooling, cores: int) -> Iterator[str]:
-    trials = [trial for one in series for trial in one.trials]
+def _notes(by_row: Trials, cooling: Cooling, cores: int) -> Iterator[str]:
+    trials = [trial for series in by_row.values() for trial in series]
     readings = [trial.heat_after for trial in trials if trial.heat_after]
     if ignored := sorted({flag for trial in trials for flag in ignored_flags(trial.log)}):
         yield f"This benchmark_model does not know {', '.join(ignored)}, and ran without."
@@ -124,5 +125,5 @@ def _notes(series: Sequence[Series], cooling: Cooling, cores: int) -> Iterator[s
         yield "Some runs began before the phone had cooled. Take it out of its case, or raise --cool-down."
     if any(heat.battery_percent is not None and heat.battery_percent < LOW_BATTERY_PERCENT for heat in readings):
         yield f"The battery was under {LOW_BATTERY_PERCENT}%, where phones may slow down. Charge it and run again."
-    if cores and any(one.setting.threads > cores for one in series):
+    if cores and any(setting.threads > cores for _, setting in by_row):
         yield f"Some rows have more threads than the {cores} core(s) that they ran on."

@@ -12,11 +12,8 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from android_benchmark.model_files import ModelFile
-from android_benchmark.plan import Plan, Setting
 from android_benchmark.results import Results, Target
-from android_benchmark.rounds import Series
-from android_benchmark.trial import Timing, Trial
+from android_benchmark.timing import ModelFile, Plan, Setting, Timing, Trial
 
 HERE = Path(__file__).parent
 UNSHARE = ["unshare", "-n", "-m", "-p", "-f", "--kill-child"]
@@ -83,11 +80,11 @@ def make_results():
     """Results from each model's name and trials."""
 
     def make(trials_by_name, gpu=False):
-        series = [
-            Series(ModelFile(number, Path(name), name, 1000, "0" * 64), Setting(1, gpu), trials)
-            for number, (name, trials) in enumerate(trials_by_name.items(), start=1)
-        ]
-        return Results.of(Target("emulator", "Test", "none", "Android 15", "x86_64", "none"), Plan(), series)
+        trials = {
+            (ModelFile(number, Path(name), name, 1000, "0" * 64), Setting(1, gpu)): series
+            for number, (name, series) in enumerate(trials_by_name.items(), start=1)
+        }
+        return Results.of(Target("emulator", "Test", "none", "Android 15", "x86_64", "none"), Plan(), trials)
 
     return make
 

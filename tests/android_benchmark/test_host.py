@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from android_benchmark import Plan, time_on_host
-from android_benchmark.host_process import waited_for_a_core
+from android_benchmark.host import waited_for_a_core
 
 QUICK = {"threads": (1,), "runs": 7, "warmup_s": 0}
 
@@ -14,7 +14,7 @@ def test_models_are_timed_each_round_and_compared_with_the_first(make_model):
     results = time_on_host(files, Plan(rounds=2, **QUICK))
     first, second = results.rows
     assert str(results.target).startswith("This computer, not a phone")
-    assert [trial.timing.runs for trial in second.series.trials] == [7, 7]
+    assert [trial.timing.runs for trial in second.trials] == [7, 7]
     assert (first.figures.delegates, second.figures.delegates) == ({"XNNPACK": 1}, {"XNNPACK": 0.75})
     assert first.figures.versus is None
     assert second.figures.versus.baseline == str(files[0])
@@ -25,14 +25,14 @@ def test_models_are_timed_each_round_and_compared_with_the_first(make_model):
 def test_processor_time_uses_one_thread_and_says_so(make_model):
     results = time_on_host([make_model()], Plan(rounds=1, runs=3, warmup_s=0), cpu_time=True)
     (row,) = results.rows
-    logged = sorted(float(line.split()[1]) for line in row.series.trials[0].log.splitlines()[-3:])
+    logged = sorted(float(line.split()[1]) for line in row.trials[0].log.splitlines()[-3:])
     assert row.figures.median_ms == pytest.approx(logged[1], abs=1e-4)
     assert (row.label, results.target.details["clock"]) == ("CPU, 1 thread", "processor")
 
 
 def test_a_model_that_will_not_load_is_tried_once_and_gives_no_number(make_model):
     (row,) = time_on_host([make_model(ops=["Unheard"])], Plan(rounds=3, **QUICK)).rows
-    assert (row.figures, len(row.series.trials)) == (None, 1)
+    assert (row.figures, len(row.trials)) == (None, 1)
     assert "Unheard" in row.error
 
 

@@ -3,7 +3,7 @@ import re
 from xml.etree import ElementTree
 
 from android_benchmark.report import save_report
-from android_benchmark.trial import Trial
+from android_benchmark.timing import Trial
 
 
 def test_a_report_never_overwrites_an_earlier_one(make_results, make_trial, tmp_path):

@@ -13,6 +13,7 @@ VERSIONS = {
     "export report": 1,
     "straighten report": 1,
     "paper results": 1,
+    "benchmark": 1,
     "detector run": 1,
     "detector weights": 1,
     "detector model": 1,

@@ -1,10 +1,11 @@
-"""Reads the output of `benchmark_model`, both LiteRT's and classic TFLite's."""
+"""Reads the output of `benchmark_model`, both LiteRT's and classic TFLite's: the times, and what ran the model."""
 
 import math
 import re
+from collections import Counter
+from collections.abc import Mapping
 
-from android_benchmark.delegates import parse_delegates
-from android_benchmark.trial import RunFailed, Timing
+from android_benchmark.timing import Timing
 
 NUMBER = r"(\d+(?:\.\d+)?(?:e[+-]\d\d)?)"
 US, MS = 1e-3, 1.0
@@ -16,6 +17,22 @@ MEMORY = ((rf"footprint.*\(MB\): init=\S+ overall={NUMBER}", 1.0), (rf"Overall f
 # Op profiles print the same statistics after "Timings (microseconds):" and "Memory (bytes):".
 STATISTICS = re.compile(r"(?<!\): )\bcount=\d+(?: \w+=\S+| same\))*")
 COMPLAINT = re.compile(r"ERROR|[Ff]ailed|Could not|Abort|Segmentation fault|Killed")
+
+REPLACED = re.compile(r"Replacing (\d+) out of ([1-9]\d*) node\(s\) with delegate \((.+?)\) node(?:.*subgraph (\d+))?")
+VERDICT = re.compile(r"pplied (\w+) delegate, and the model graph will be (completely|partially) executed")
+UNUSED = re.compile(r"Though (\w+) delegate is explicitly applied")
+UNDONE = "Restored original execution plan"
+DELEGATE_NAMES = {
+    "XNNPACK": "xnnpack",
+    "GPU": "gpu|mldrift|litert_(cl|opengl|webgpu|vulkan)",
+    "NPU": "dispatch",
+    "NNAPI": "nnapi",
+    "Hexagon": "hexagon",
+}
+
+
+class RunFailed(Exception):
+    """This model gave no time in this setting. The others still can."""
 
 
 def parse_timing(log: str) -> Timing:
@@ -45,6 +62,37 @@ def parse_timing(log: str) -> Timing:
     )
 
 
+def parse_delegates(log: str) -> dict[str, float | None]:
+    """Each delegate's share of the model's nodes, from 0 to 1. None is a part whose size the log does not give.
+
+    Only the log can tell what ran a model: a run that asks for the GPU may time the CPU and succeed.
+    """
+    taken: Counter[str] = Counter()
+    subgraph_sizes: dict[str | None, int] = {}
+    verdicts: dict[str, float | None] = {}
+    for line in log.splitlines():
+        if match := REPLACED.search(line):
+            taken[_short_name(match[3])] += int(match[1])
+            # A later delegate counts what an earlier one took as a single node, so only the first total is true.
+            subgraph_sizes.setdefault(match[4], int(match[2]))
+        elif match := VERDICT.search(line):
+            verdicts[_short_name(match[1])] = 1.0 if match[2] == "completely" else None
+        elif match := UNUSED.search(line):
+            del taken[_short_name(match[1])]
+        elif UNDONE in line:
+            taken.clear()
+            verdicts.clear()
+    nodes = sum(subgraph_sizes.values())
+    return verdicts | {name: min(count / nodes, 1.0) for name, count in taken.items() if count}
+
+
+def hardware(delegates: Mapping[str, float | None]) -> str:
+    """Such as "CPU", "GPU" or "GPU + CPU"."""
+    accelerators = {name: share for name, share in delegates.items() if name != "XNNPACK"}
+    left_to_cpu = 1 - sum(share or 0 for share in accelerators.values())
+    return " + ".join([*accelerators, "CPU"] if left_to_cpu > 1e-9 else accelerators)
+
+
 def complaint(log: str) -> str:
     """The lines of a failed run that are likeliest to say why."""
     lines = [line.strip() for line in log.splitlines() if line.strip() and "Benchmarking failed" not in line]
@@ -63,3 +111,7 @@ def _figure(log: str, wordings: tuple[tuple[str, float], ...]) -> float | None:
         if match := re.search(pattern, log):
             return float(match[1]) * factor
     return None
+
+
+def _short_name(delegate: str) -> str:
+    return next((name for name, pattern in DELEGATE_NAMES.items() if re.search(pattern, delegate.lower())), delegate)

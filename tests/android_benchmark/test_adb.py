@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from android_benchmark.devices import Device, choose_device, parse_devices
+from android_benchmark.adb import Device, choose_device, parse_devices
 from tilt_keras.core.errors import TiltError
 
 LISTED = {

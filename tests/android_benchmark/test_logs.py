@@ -2,9 +2,7 @@ import random
 
 import pytest
 
-from android_benchmark.benchmark_log import ignored_flags, parse_timing
-from android_benchmark.delegates import hardware, parse_delegates
-from android_benchmark.trial import RunFailed
+from android_benchmark.logs import RunFailed, hardware, ignored_flags, parse_delegates, parse_timing
 
 # runs, mean, median, p95, start-up, memory, delegates, hardware
 TIMED = {
