@@ -9,7 +9,7 @@ import numpy as np
 
 from tilt_keras.core.commands import make_parser, need_train_extra, number, run_program
 from tilt_keras.core.files import replacing
-from tilt_keras.detection.commands.flags import data_source
+from tilt_keras.detection.commands.train import data_source
 from tilt_keras.detection.network.architecture import VARIANTS
 
 PAPER_AP = {"baseline": 44.5, "attention": 45.4, "only-cls": 45.4, "only-reg": 45.4, "both": 45.8, "full": 46.0}
@@ -46,22 +46,21 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _scores(arguments: argparse.Namespace, variant: str, seed: int) -> dict[str, float]:
-    from tilt_keras.detection.network.weights import compiled
+    from tilt_keras.detection.network.roiattn import compiled
     from tilt_keras.detection.scoring import coco_scores, detect_all
-    from tilt_keras.detection.training.settings import Request
-    from tilt_keras.detection.training.train import train
-    from tilt_keras.detection.training.trained_run import TrainedRun
-    from tilt_keras.training.runs import RunFolder, check_same_request
+    from tilt_keras.detection.task import DetectionTask, DetectorRequest
+    from tilt_keras.training.runs import RunFolder
+    from tilt_keras.training.train import TrainedRun, stored_settings, train
 
     folder = arguments.runs / f"{variant}-{seed}"
-    request = Request(arguments.data, steps=arguments.steps, variant=variant, seed=seed)
+    request = DetectorRequest(data=arguments.data, steps=arguments.steps, variant=variant, seed=seed)
     if not RunFolder(folder).finished:
-        train(request, folder)
-    trained = TrainedRun.open(folder)
-    check_same_request(trained.folder, trained.settings.request, request)
+        train(DetectionTask, request, folder)
+    trained = TrainedRun.open(DetectionTask, folder)
+    stored_settings(DetectionTask, trained.folder, request)
     if not (file := folder / "scores.json").exists():
         detect = partial(trained.weights.canvas.detect, network=compiled(trained.weights.network()))
-        validation = trained.validation()
+        validation = trained.data().validation
         with replacing(file) as unfinished:
             unfinished.write_text(json.dumps(coco_scores(validation, detect_all(detect, validation)).overall))
     return dict(json.loads(file.read_text()))

@@ -20,26 +20,23 @@ WARM_UP_STEPS = 3
 
 def ours(data: Path | None, size: int, steps: int, int8: bool = False, frozen: bool = True) -> float:
     need_train_extra()
-    import tensorflow as tf
-
     from tilt_keras.tilt.data.photo_set import load_photo_set
     from tilt_keras.tilt.presets import PRESETS, Phase
-    from tilt_keras.tilt.task import TiltTask
+    from tilt_keras.tilt.task import TiltRequest, TiltTask
     from tilt_keras.training.devices import training_cluster
-    from tilt_keras.training.loop import Budget, make_step
-    from tilt_keras.training.settings import Request, Settings
+    from tilt_keras.training.loop import batches, make_step
+    from tilt_keras.training.runs import Budget
+    from tilt_keras.training.task import Settings
 
     strategy = training_cluster().strategy
     default = PRESETS["default"]
     recipe = replace(default, phases=(Phase(0, size, int8),), frozen=default.frozen if frozen else ())
-    task = TiltTask(
-        Settings(Request(None, "default", Budget(steps=steps), "none", 0, {}), recipe, ""), load_photo_set(data, {})
-    )
+    task = TiltTask(Settings(TiltRequest(budget=Budget(steps=steps)), recipe, ""), load_photo_set(data, {}))
     task.enter_phase(0, resumed=False)
     step = make_step(strategy, task.losses, task.optimizer, task.variables, task.batch_size, task.splits)
-    batches, ends = iter(task.dataset(0, tf.distribute.InputContext())), []
+    samples, ends = iter(batches(task.batch, 0, task.batch_size, task.batch_size)), []
     for _ in range(WARM_UP_STEPS + steps):
-        float(step(batches))
+        float(step(samples))
         ends.append(time.perf_counter())
     return _speed(ends, task.batch_size)
 
@@ -49,15 +46,18 @@ def stock(data: Path | None, size: int, steps: int) -> float:
     import keras
 
     from tilt_keras.tilt.data.photo_set import load_photo_set
-    from tilt_keras.tilt.data.samples import SampleStream
+    from tilt_keras.tilt.data.samples import TiltSamples
     from tilt_keras.tilt.presets import PRESETS
+    from tilt_keras.training.loop import batches
 
     photos, batch_size, ends = load_photo_set(data, {}), PRESETS["default"].batch_size, []
-    batches = SampleStream.of(photos.train, photos.weights, 0).dataset(0, batch_size, batch_size, size)
+    samples = batches(
+        partial(TiltSamples.of(photos.train, photos.weights, 0).batch, size=size), 0, batch_size, batch_size
+    )
     model = keras.applications.MobileNetV3Large((size, size, 3), weights=None, classes=360)
     model.compile("adam", "sparse_categorical_crossentropy")
     clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter()))
-    labelled = batches.map(lambda pixels, tilts: (pixels, keras.ops.floor(tilts) % 360))
+    labelled = samples.map(lambda pixels, tilts: (pixels, keras.ops.floor(tilts) % 360))
     model.fit(labelled, steps_per_epoch=WARM_UP_STEPS + steps, callbacks=[clock], verbose=0, shuffle=False)
     return _speed(ends, batch_size)
 

@@ -1,9 +1,9 @@
 """Shrinks every backbone to a few blocks, so that whole commands run in seconds. All kinds of layer remain."""
 
-from tilt_keras.models import balancing, mobilenet, resnet
-from tilt_keras.models.mobilenet import Block
+from tilt_keras.models import backbones, balancing
+from tilt_keras.models.backbones import Block
 from tilt_keras.tilt import task as tilt_task
-from tilt_keras.training import starting_point
+from tilt_keras.training import starting_weights
 
 BLOCKS = (
     Block("block0_0", kernel_size=3, expanded=16, filters=16, activation="relu"),
@@ -14,11 +14,11 @@ BLOCKS = (
 
 def shrink(patch):
     """`patch` is `setattr`, or pytest's."""
-    patch(mobilenet, "BLOCKS", BLOCKS)
+    patch(backbones, "BLOCKS", BLOCKS)
     patch(balancing, "BLOCKS", BLOCKS)
-    patch(mobilenet, "TOP_FILTERS", 32)
-    patch(resnet, "STAGES", (resnet.Stage("stage1", blocks=2, width=8, stride=8),))
-    patch(starting_point, "STATISTICS_BATCHES", 4)
-    patch(starting_point, "BALANCING_BATCHES", 1)
+    patch(backbones, "TOP_FILTERS", 32)
+    patch(backbones, "STAGES", (backbones.Stage("stage1", blocks=2, width=8, stride=8),))
+    patch(starting_weights, "STATISTICS_BATCHES", 4)
+    patch(starting_weights, "BALANCING_BATCHES", 1)
     patch(tilt_task, "CALIBRATION_BATCHES", 1)
     patch(tilt_task, "SHORT_RUN_VALIDATION_SAMPLES", 16)

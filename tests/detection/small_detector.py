@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from tests import small_networks
 from tilt_keras.detection import presets, task
-from tilt_keras.models import balancing, mobilenet
-from tilt_keras.models.mobilenet import Block
+from tilt_keras.models import backbones, balancing
+from tilt_keras.models.backbones import Block
 
 BLOCKS = (
     Block("block2_0", kernel_size=3, expanded=16, filters=16, activation="relu", stride=2),
@@ -31,7 +31,7 @@ PRESET = replace(
 def shrink(patch):
     """`patch` is pytest's monkeypatch."""
     small_networks.shrink(patch.setattr)
-    patch.setattr(mobilenet, "BLOCKS", BLOCKS)
+    patch.setattr(backbones, "BLOCKS", BLOCKS)
     patch.setattr(balancing, "BLOCKS", BLOCKS)
     patch.setattr(task, "SHORT_RUN_VALIDATION_IMAGES", 12)
     patch.setitem(presets.PRESETS, "compact", PRESET)

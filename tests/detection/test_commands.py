@@ -14,15 +14,16 @@ from tilt_keras.detection import Detector
 from tilt_keras.detection import export as exporting
 from tilt_keras.detection.commands import main
 from tilt_keras.detection.labels.datasets import open_split
-from tilt_keras.detection.network.weights import DetectorWeights
+from tilt_keras.detection.network.initialization import for_classes
+from tilt_keras.detection.network.roiattn import DetectorWeights
 from tilt_keras.detection.scenes import scenes_folder
 from tilt_keras.detection.scoring import detect_all
-from tilt_keras.detection.training import train as training
-from tilt_keras.detection.training.starting_point import for_classes
-from tilt_keras.detection.training.trained_run import TrainedRun
+from tilt_keras.detection.task import DetectionTask
 from tilt_keras.tilt.commands import main as tilt_keras
 from tilt_keras.training import loop
+from tilt_keras.training import train as training
 from tilt_keras.training.runs import RunFolder
+from tilt_keras.training.train import TrainedRun
 
 TRAIN = ("train", "--init", "none", "--steps", "240")
 RUN, EXPORT = Path("runs/detector/compact-1"), Path("exports/detector-compact-1")
@@ -49,11 +50,12 @@ def trained(tmp_path_factory):
 def stopped_at_once(monkeypatch):
     """Runs end as if by Ctrl-C before their first step."""
 
-    def save_and_stop(task, run, budget, cluster):
+    def save_and_stop(task, run, cluster):
         (run.path / "checkpoint.npz").touch()
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(training, "DetectionTask", lambda *_: None)
+    for method in ("__init__", "initialize"):
+        monkeypatch.setattr(DetectionTask, method, lambda *_: None)
     monkeypatch.setattr(training, "run_loop", save_and_stop)
 
 
@@ -101,7 +103,7 @@ def test_the_same_command_finds_its_unfinished_run_unless_the_classes_changed(st
     for _ in range(2):
         assert exit_status("train", "--data", data, "--init", RUN, "--epochs", 2) == 130
     assert sorted(path.name for path in RUN.parent.iterdir()) == ["compact-1", "compact-2"]
-    settings = RunFolder(RUN.with_name("compact-2"), training.KIND).read_settings()
+    settings = RunFolder(RUN.with_name("compact-2"), DetectionTask.RUN_FORMAT).read_settings()
     assert settings["budget"]["steps"] == 2 * 240 // 4 and settings["start"]["samples"] == 240 * 4
     for labels in data.glob("*.json"):
         labels.write_text(labels.read_text().replace("shell", "clam"))
@@ -150,7 +152,7 @@ def test_a_run_keeps_the_images_that_it_held_out_when_its_data_grows(stopped_at_
     before = open_split(str(source), "val")
     source.write_text(whole)
     shutil.copy(RUN / "weights.npz", tmp_path / "run")
-    after = TrainedRun.open(tmp_path / "run").validation()
+    after = TrainedRun.open(DetectionTask, tmp_path / "run").data().validation
     assert [image.file for image in after.images] == [image.file for image in before.images]
 
 

@@ -10,11 +10,11 @@ import tensorflow as tf
 
 from tests.detection import small_detector
 from tilt_keras.detection import task
-from tilt_keras.detection.training.settings import Request
-from tilt_keras.detection.training.train import train
+from tilt_keras.detection.task import DetectionTask, DetectorRequest
 from tilt_keras.training import devices
 from tilt_keras.training.devices import Cluster
 from tilt_keras.training.runs import RunFolder
+from tilt_keras.training.train import train
 
 
 def test_two_devices_in_mixed_precision_have_the_loss_of_one(tmp_path):
@@ -36,4 +36,4 @@ if __name__ == "__main__":
     }
     for precision, strategy in strategies.items():
         patch.setattr(devices, "precision", lambda name=precision: name)
-        train(Request(init="none", steps=1), Path(precision), Cluster(strategy))
+        train(DetectionTask, DetectorRequest(init="none", steps=1), Path(precision), Cluster(strategy))

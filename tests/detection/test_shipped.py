@@ -5,11 +5,12 @@ from functools import partial
 import numpy as np
 import pytest
 
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.detection import Detector
-from tilt_keras.detection.detector import MODEL, shipped_file
+from tilt_keras.detection.detector import MODEL
 from tilt_keras.detection.export import compare
 from tilt_keras.detection.labels.datasets import open_split
-from tilt_keras.detection.network.weights import DetectorWeights, compiled
+from tilt_keras.detection.network.roiattn import DetectorWeights, compiled
 from tilt_keras.detection.scoring import coco_scores, detect_all, spread
 
 
@@ -19,7 +20,7 @@ def detector():
 
 
 def test_the_file_is_small_and_names_its_classes(detector):
-    assert shipped_file(MODEL).stat().st_size < 12e6
+    assert shipped_file(MODEL, "underwater").stat().st_size < 12e6
     assert detector.class_names == ("holothurian", "echinus", "scallop")
 
 
@@ -29,7 +30,7 @@ def test_open_water_holds_nothing(detector):
 
 def test_the_file_finds_real_animals_as_the_shipped_weights_do(detector, test_data):
     labelled = spread(open_split(str(test_data / "underwater" / "uodd")), 40)
-    weights = DetectorWeights.load(shipped_file("weights.npz"))
+    weights = DetectorWeights.load(shipped_file("weights.npz", "underwater"))
     in_keras = detect_all(partial(weights.canvas.detect, network=compiled(weights.network())), labelled)
     in_file = detect_all(detector.detect, labelled)
     assert coco_scores(labelled, in_file).overall["AP50"] > 0.55

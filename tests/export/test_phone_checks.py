@@ -10,6 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.export.conversion import convert, with_explicit_transposes
+from tilt_keras.export.export import export
 from tilt_keras.export.phone_checks import check_for_phones
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights
@@ -116,7 +117,7 @@ def test_export_writes_no_file_with_a_flex_op_an_open_shape_or_float16_unfit_for
     monkeypatch.setattr(exporting, "convert", lambda network, scheme, temperature: converted[scheme])
     monkeypatch.setattr(exporting, "fit_temperature", lambda *_: 1.0)  # the sound file has its own baked in
     with pytest.raises(TiltError) as refusal:
-        exporting.export(replace(shipped, int8_trained=True), load_photo_set(None, {}), tmp_path, pictures=16)
+        export(exporting.TiltExporter(replace(shipped, int8_trained=True), load_photo_set(None, {}), 16), tmp_path)
     for fault in ("FlexErf is not a built-in op", "[-1, 4, 4, 3] is not static", "BATCH_MATMUL has an adjoint flag"):
         assert fault in str(refusal.value)
     assert [file.name for file in tmp_path.glob("*.tflite")] == ["tilt_fp32.tflite"]

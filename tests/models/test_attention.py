@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tilt_keras.models.attention import SpatialSelfAttention
-from tilt_keras.models.squeeze_excite import SqueezeExcite
+from tilt_keras.models.gates import SqueezeExcite
 
 FEATURES = np.random.default_rng(0).normal(size=(2, 4, 6, 96)).astype(np.float32)
 
@@ -46,7 +46,7 @@ def test_pooled_attention_with_positions_equals_its_description():
     np.testing.assert_allclose(layer(FEATURES), (f + w["alpha"] * s).reshape(FEATURES.shape), atol=1e-5)
 
 
-@pytest.mark.parametrize("options", [{}, {"pool_size": 2, "positions": True, "wakeful": True}])
+@pytest.mark.parametrize("options", [{}, {"pool_size": 2, "positions": True, "faint_start": True}])
 def test_alpha_starts_at_0_and_then_attention_changes_nothing(options):
     layer = SpatialSelfAttention(**options)
     np.testing.assert_array_equal(layer(FEATURES), FEATURES)

@@ -8,17 +8,15 @@ import skimage.data
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.models import imagenet
-from tilt_keras.models.architecture import Architecture
 from tilt_keras.models.attention import SpatialSelfAttention
+from tilt_keras.models.backbones import mobilenet_v3_large, resnet50
 from tilt_keras.models.balancing import PEAK, amplify_faint_channels, balance
 from tilt_keras.models.hard_swish import hard_swish
 from tilt_keras.models.int8 import observe_ranges
-from tilt_keras.models.mobilenet import mobilenet_v3_large
-from tilt_keras.models.resnet import resnet50
-from tilt_keras.models.tilt_network import build_tilt_network
+from tilt_keras.models.tilt_network import Architecture, build_tilt_network
 from tilt_keras.models.weights import TiltWeights, assign_arrays, load_arrays, save_arrays
 from tilt_keras.tilt.presets import PRESETS
-from tilt_keras.training.starting_point import NEW_TO_IMAGENET
+from tilt_keras.tilt.task import NEW_TO_IMAGENET
 
 CAT = skimage.data.chelsea()[None, 40:264, 110:334].astype(np.float32)
 # What timm 1.0.32 on PyTorch answers for CAT with mobilenetv3_large_100.ra_in1k: its top five, and five others.
@@ -96,6 +94,11 @@ def test_a_saved_keras_model_loads_and_answers_the_same(tmp_path, shipped):
     picture = CAT[:, : shipped.input_shape[1], : shipped.input_shape[1]]
     shipped.save(tmp_path / "model.keras")
     np.testing.assert_array_equal(keras.saving.load_model(tmp_path / "model.keras")(picture), shipped(picture))
+
+
+def test_a_saved_attention_layer_keeps_the_name_that_released_versions_stored():
+    config = SpatialSelfAttention(faint_start=True).get_config()
+    assert config["wakeful"] and SpatialSelfAttention.from_config(config).faint_start
 
 
 def test_the_corners_cannot_change_the_answer(shipped):

@@ -3,8 +3,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.models.architecture import Architecture
 from tilt_keras.models.attention import SpatialSelfAttention
+from tilt_keras.models.tilt_network import Architecture
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.tilt.attention_maps import cell_of, default_queries, in_square, is_seen, key_edges, module_maps, probe
 from tilt_keras.tilt.views import centre_square
@@ -70,4 +70,4 @@ def test_a_query_lights_up_the_key_that_it_matches(pool_size, keys, found):
 
 def test_a_model_without_attention_is_refused(cameraman):
     with pytest.raises(TiltError, match="no attention"):
-        probe(TiltWeights({}, Architecture(attention=None), 64, False, {}), cameraman, [(0.5, 0.5)], [0])
+        probe(TiltWeights({}, {}, Architecture(attention=None), 64, False), cameraman, [(0.5, 0.5)], [0])

@@ -7,12 +7,11 @@ from tests.small_networks import shrink
 from tilt_keras import angles
 from tilt_keras.core.formats import stamp
 from tilt_keras.core.litert import with_description
-from tilt_keras.export.conversion import convert
 from tilt_keras.export.phone_checks import check_for_phones
-from tilt_keras.models.int8_calibration import calibrate_ranges
-from tilt_keras.models.keras_network import KerasNetwork
-from tilt_keras.models.tilt_network import build_tilt_network
+from tilt_keras.models.int8 import calibrate_ranges
+from tilt_keras.models.tilt_network import KerasNetwork, build_tilt_network
 from tilt_keras.tilt.estimator import LiteRtNetwork
+from tilt_keras.tilt.export import convert
 from tilt_keras.tilt.presets import PRESETS
 
 

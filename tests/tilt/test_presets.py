@@ -1,16 +1,18 @@
 import json
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import keras
+import msgspec
 import numpy as np
 import pytest
 
 from tilt_keras import angles
-from tilt_keras.models.angle_head import bell_around
+from tilt_keras.core.formats import from_record
 from tilt_keras.models.attention import SpatialSelfAttention
+from tilt_keras.models.tilt_network import bell_around
 from tilt_keras.tilt import losses, presets
 from tilt_keras.tilt.presets import PRESETS, Phase, Preset
-from tilt_keras.training.muon import orthogonalize
+from tilt_keras.training.optimizers import orthogonalize
 
 
 def test_multi_label_targets_cover_the_interval_and_wrap_around():
@@ -81,4 +83,4 @@ def test_fine_tuning_moves_the_attentions_matrices_faster_and_holds_alpha():
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_preset_survives_being_stored(name):
-    assert Preset.from_record(json.loads(json.dumps(asdict(PRESETS[name])))) == PRESETS[name]
+    assert from_record(json.loads(json.dumps(msgspec.to_builtins(PRESETS[name]))), Preset, "stored") == PRESETS[name]

@@ -13,9 +13,9 @@ from tests.small_networks import shrink
 from tilt_keras.core.errors import TiltError
 from tilt_keras.tilt import presets
 from tilt_keras.tilt.presets import PRESETS, Phase
+from tilt_keras.tilt.task import TiltRequest, TiltTask
 from tilt_keras.training.devices import Cluster, training_cluster
-from tilt_keras.training.loop import Budget
-from tilt_keras.training.settings import Request
+from tilt_keras.training.runs import Budget
 from tilt_keras.training.train import train
 
 
@@ -30,7 +30,12 @@ def main(devices, precision):
     cluster = Cluster(tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])) if devices > 1 else training_cluster()
 
     def run(preset, steps):
-        train(Request(None, preset, Budget(steps=steps), "none", 0, {}, batch_size=8, size=64), Path(preset), cluster)
+        train(
+            TiltTask,
+            TiltRequest(preset=preset, budget=Budget(steps=steps), init="none", batch_size=8, size=64),
+            Path(preset),
+            cluster,
+        )
 
     run("paper", 3)
     with mock.patch("tilt_keras.training.devices.precision", lambda: precision):

@@ -1,5 +1,9 @@
 import csv
 import signal
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import keras
 import numpy as np
@@ -9,9 +13,9 @@ import tensorflow as tf
 from tilt_keras.core.errors import TiltError
 from tilt_keras.training import loop
 from tilt_keras.training.devices import Cluster
-from tilt_keras.training.loop import Budget, run_loop
-from tilt_keras.training.muon import Muon
-from tilt_keras.training.runs import RunFolder
+from tilt_keras.training.loop import make_step, run_loop
+from tilt_keras.training.optimizers import Muon
+from tilt_keras.training.runs import Budget, RunFolder
 
 
 class LineTask:
@@ -25,17 +29,16 @@ class LineTask:
         self.variables = self.model.trainable_variables
         self.optimizer = Muon(0.0, kernel_decay=0.0)
         self.optimizer.build(self.variables)
-
-    def initialize(self):
         self.model.set_weights([np.zeros((1, 1)), np.zeros(1)])
 
     def enter_phase(self, phase, resumed):
         self.entered.append((phase, resumed))
 
-    def dataset(self, first_step, context):
-        return tf.data.Dataset.counter(first_step).map(lambda step: tf.random.stateless_normal((9, 1), (step, 0)))
+    def batch(self, first, count):
+        return (np.random.default_rng(first).standard_normal((count, 1), np.float32),)
 
-    def losses(self, x):
+    def losses(self, batch):
+        (x,) = batch
         return tf.square(self.model(x) - (3 * x + 1))[:, 0]
 
     def learning_rate(self, step, share_done):
@@ -43,18 +46,21 @@ class LineTask:
         return 1 - share_done
 
     def validate(self):
-        loss = float(np.mean(self.losses(tf.constant([[-1.0], [1.0]]))))
+        loss = float(np.mean(self.losses([tf.constant([[-1.0], [1.0]])])))
         return {"val_loss": loss}, loss
 
-    def save_weights(self, file, progress):
-        file.write_text(str(progress.step))
+    def describe(self, name, score):
+        return name
+
+    def weights(self, progress):
+        return SimpleNamespace(save=lambda file: file.write_text(str(progress["samples"] // self.batch_size)))
 
 
 def train(task, folder, budget=None):
-    run = RunFolder(folder)
+    run, task.budget = RunFolder(folder), budget or Budget(steps=100)
     with run.claimed():
         run.write_settings({})
-        run_loop(task, run, budget or Budget(steps=100), Cluster(tf.distribute.get_strategy()))
+        run_loop(task, run, Cluster(tf.distribute.get_strategy()))
     return np.concatenate([weight.ravel() for weight in task.model.get_weights()])
 
 
@@ -118,3 +124,25 @@ def test_finished_busy_and_foreign_folders_are_refused(tmp_path):
         train(LineTask(), tmp_path)
     with RunFolder(tmp_path / "busy").claimed(), pytest.raises(TiltError, match="Another process"):
         train(LineTask(), tmp_path / "busy")
+
+
+def test_keras_sums_the_replicas_gradients_only_in_the_method_that_the_step_switches_off():
+    code = """
+import keras, tensorflow as tf
+from tilt_keras.training.loop import make_step
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+with (strategy := tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])).scope():
+    weight, optimizer = keras.Variable(0.0), keras.optimizers.SGD(1.0)
+    optimizer.build([weight])
+samples = strategy.experimental_distribute_dataset(tf.data.Dataset.from_tensors(tf.constant([1.0, 2.0, 3.0, 6.0])))
+make_step(strategy, lambda x: weight * x, optimizer, [weight], global_batch=4, splits=1)(iter(samples))
+print(float(weight.numpy()))
+"""
+    assert float(subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2])) == -3
+
+
+def test_a_keras_without_that_method_is_refused_on_several_devices():
+    with pytest.raises(TiltError, match="gradients twice"):
+        make_step(SimpleNamespace(num_replicas_in_sync=2), None, SimpleNamespace(), [], 4, 1)

@@ -1,10 +1,14 @@
-"""The versions of everything that users store. docs/formats.md describes each format."""
+"""The versions of everything that users store, and how earlier ones are read. docs/formats.md describes each format."""
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+import msgspec
 
 from tilt_keras.core.errors import TiltError
+
+Record = TypeVar("Record")
 
 VERSIONS = {
     "run": 4,
@@ -20,6 +24,19 @@ VERSIONS = {
     "detector export report": 1,
 }
 
+# The fields that each version added, with the values that describe what the versions before it did.
+_ARCHITECTURE_2 = {"architecture": {"backbone": "mobilenet_v3_large", "regression": False}}
+_ARCHITECTURE_3 = {"architecture": {"shortcut_gain": False}}
+ADDED_FIELDS: dict[tuple[str, int], dict[str, Any]] = {
+    ("weights", 2): _ARCHITECTURE_2,
+    ("weights", 3): _ARCHITECTURE_3,
+    ("run", 2): {"request": {"size": None, "learning_rate": None}, "recipe": _ARCHITECTURE_2},
+    ("run", 3): {
+        "request": {"measure_leans": False},
+        "recipe": {"level_share": 0.0, "holds_alpha": False} | _ARCHITECTURE_3,
+    },
+}
+
 
 def stamp(kind: str) -> dict[str, Any]:
     """The fields that open a stored record."""
@@ -28,10 +45,33 @@ def stamp(kind: str) -> dict[str, Any]:
 
 def check_stamp(record: Mapping[str, Any], kind: str, source: Path) -> None:
     """Refuses a record of another kind, or from a later release."""
-    if record.get("format") != stamp(kind)["format"]:
+    if record.get("format") != stamp(kind)["format"] or not isinstance(record.get("format_version"), int):
         raise TiltError(f"{source} is not a tilt-keras {kind} file.")
     if record["format_version"] > VERSIONS[kind]:
         raise TiltError(
             f"{source} has format version {record['format_version']}, and this release reads up to {VERSIONS[kind]}. "
             "Upgrade tilt-keras."
         )
+
+
+def upgraded(record: dict[str, Any], kind: str, source: Path) -> dict[str, Any]:
+    """A stored record of any version, with the fields of today's."""
+    check_stamp(record, kind, source)
+    for version in range(record["format_version"] + 1, VERSIONS[kind] + 1):
+        record = _with_fields(record, ADDED_FIELDS.get((kind, version), {}))
+    return record | stamp(kind)
+
+
+def from_record(record: Any, shape: type[Record], source: Path) -> Record:
+    """The dataclass that `msgspec.to_builtins` made the record from."""
+    try:
+        return msgspec.convert(record, shape)
+    except msgspec.ValidationError as error:
+        raise TiltError(f"{source} is damaged: {error}") from error
+
+
+def _with_fields(record: dict[str, Any], added: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's files share one version, and each gains fields only in the parts that it has."""
+    plain = {name: value for name, value in added.items() if not isinstance(value, dict)}
+    parts = (name for name in added.keys() - plain.keys() if isinstance(record.get(name), dict))
+    return plain | record | {name: _with_fields(record[name], added[name]) for name in parts}

@@ -1,15 +1,15 @@
-"""Where the shipped model is: inside the package when installed, in exports/default in a checkout."""
+"""Where the shipped models are: inside the package when installed, and under exports/ in a clone."""
 
 from pathlib import Path
 
 from tilt_keras.core.errors import TiltError
 
 PACKAGE = Path(__file__).parents[1]
-FOLDERS = (PACKAGE / "default_model", PACKAGE.parent / "exports" / "default")
+FOLDERS = (PACKAGE / "shipped", PACKAGE.parent / "exports")
 
 
-def shipped_file(name: str) -> Path:
+def shipped_file(name: str, model: str = "default") -> Path:
     for folder in FOLDERS:
-        if (folder / name).is_file():
-            return folder / name
-    raise TiltError(f"This install lacks the shipped {name}. Name the one in exports/default/ of a checkout instead.")
+        if (folder / model / name).is_file():
+            return folder / model / name
+    raise TiltError(f"This install lacks the shipped {name}. Name exports/{model}/{name} of a clone instead.")

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tilt_keras.core.errors import TiltError
 from tilt_keras.core.litert import open_model
-from tilt_keras.core.shipped import PACKAGE
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.detection.detections import Detections
 from tilt_keras.photos.reading import Photo, read_photo, shown_size
 
@@ -70,14 +69,13 @@ class Canvas:
 
 
 MODEL = "detector.tflite"
-SHIPPED_FOLDER = PACKAGE.parent / "exports" / "underwater"
 
 
 class Detector:
     """One `.tflite` file, by default the shipped underwater one, on one thread. Calls from several take turns."""
 
     def __init__(self, model: str | os.PathLike[str] | None = None) -> None:
-        file = Path(model) if model else shipped_file(MODEL)
+        file = Path(model) if model else shipped_file(MODEL, "underwater")
         interpreter, self.description = open_model(file, "detector model", "roiattn export")
         self.class_names: tuple[str, ...] = tuple(self.description["class_names"])
         self.canvas = Canvas(**self.description["canvas"])
@@ -92,12 +90,3 @@ class Detector:
     def _network(self, pixels: np.ndarray) -> Outputs:
         with self._turn:
             return self._signature(pixels=pixels)
-
-
-def shipped_file(name: str) -> Path:
-    if not (SHIPPED_FOLDER / name).is_file():
-        raise TiltError(
-            f"The underwater detector is not part of the installed package. Name exports/underwater/{name} of a "
-            "clone of tilt-keras, or a file of your own."
-        )
-    return SHIPPED_FOLDER / name

@@ -1,10 +1,10 @@
-"""`roiattn export` as a function: a run's best weights become one quantized file that is checked against Keras."""
+"""A detector's best weights become one quantized file that is checked against Keras."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 from absl import logging
@@ -12,18 +12,14 @@ from absl import logging
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.formats import stamp
 from tilt_keras.core.litert import with_description
-from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.detection.detections import Detections
 from tilt_keras.detection.detector import MODEL, Detector
 from tilt_keras.detection.labels.annotations import LabelledSet
-from tilt_keras.detection.network.weights import DetectorWeights, compiled
+from tilt_keras.detection.network.roiattn import DetectorWeights, compiled
 from tilt_keras.detection.scoring import coco_scores, detect_all
 from tilt_keras.export.conversion import Scheme, convert_function
-from tilt_keras.export.export import WEIGHTS, Candidate, best_of, refusal, write_files
-from tilt_keras.export.phone_checks import check_for_phones
-from tilt_keras.tilt.export import STANDARD_ERRORS
+from tilt_keras.export.export import STANDARD_ERRORS, Exporter
 
-SCHEMES: tuple[Scheme, ...] = ("int8 weights", "float16")
 ALLOWED_LOSS = 0.01
 # On a few images, chance could excuse any loss.
 LARGEST_LOSS = 0.03
@@ -59,38 +55,29 @@ def compare(labelled: LabelledSet, from_keras: Sequence[Detections], from_file: 
         return [coco_scores(images, found[part]).overall["AP"] for found in (from_keras, from_file)]
 
     keras_ap, file_ap = both(slice(None))
-    if keras_ap is None or file_ap is None:
-        raise TiltError("The validation images have no labelled objects to check the file on. Name others with --data.")
+    assert keras_ap is not None and file_ap is not None
     parts = (both(slice(first, None, PARTS)) for first in range(min(PARTS, len(labelled.images))))
     losses = [before - after for before, after in parts if before is not None and after is not None]
     standard_error = float(np.std(losses, ddof=1) / np.sqrt(len(losses))) if len(losses) > 1 else 0.0
     return Comparison(len(labelled.images), keras_ap, file_ap, standard_error)
 
 
-def export(weights: DetectorWeights, validation: LabelledSet, folder: Path) -> Candidate:
-    """Writes the file, the weights as float16, and a report. Raises, and writes nothing, if no scheme passes."""
-    network, canvas = weights.network(), weights.canvas
-    logging.info("Running Keras on %d validation images.", len(validation.images))
-    expected = detect_all(partial(canvas.detect, network=compiled(network)), validation)
+class DetectorExporter(Exporter):
+    FILES: ClassVar = {MODEL: ("int8 weights", "float16")}
+    REPORT_FORMAT = "detector export report"
 
-    def candidate(scheme: Scheme) -> Candidate:
-        description = stamp("detector model") | weights.description() | {"scheme": scheme}
-        with hidden_native_logs(), tempfile.TemporaryDirectory() as scratch:
-            shape = (1, canvas.height, canvas.width, 3)
-            content = with_description(convert_function(network, lambda x: network(x), shape, scheme), description)
-            phone = check_for_phones(content)
-            if faults := phone.faults(needs_gpu=False):
-                return Candidate(scheme, content, phone, None, f"not fit for phones: {'; '.join(faults)}")
-            (file := Path(scratch, MODEL)).write_bytes(content)
-            try:
-                detector = Detector(file)
-            except TiltError as error:
-                return Candidate(scheme, content, phone, None, str(error).replace(str(file), "the file"))
-        return Candidate(scheme, content, phone, compare(validation, expected, detect_all(detector.detect, validation)))
+    def __init__(self, weights: DetectorWeights, validation: LabelledSet) -> None:
+        if not any((~image.crowd & ~image.difficult).any() for image in validation.images):
+            raise TiltError("The validation images have no labelled objects to check on. Name others with --data.")
+        self.weights, self.validation = weights, validation
+        self.network, self.canvas = weights.network(), weights.canvas
+        logging.info("Running Keras on %d validation images.", len(validation.images))
+        self.expected = detect_all(partial(self.canvas.detect, network=compiled(self.network)), validation)
 
-    chosen, tried = best_of(SCHEMES, candidate)
-    if not chosen:
-        raise TiltError(refusal(MODEL, tried))
-    weights.save(folder / WEIGHTS, np.float16)
-    write_files(folder, {MODEL: chosen}, weights.arrays, "detector export report")
-    return chosen
+    def convert(self, name: str, scheme: Scheme) -> bytes:
+        shape = (1, self.canvas.height, self.canvas.width, 3)
+        content = convert_function(self.network, lambda pixels: self.network(pixels), shape, scheme)
+        return with_description(content, stamp("detector model") | self.weights.description() | {"scheme": scheme})
+
+    def compare(self, file: Path) -> Comparison:
+        return compare(self.validation, self.expected, detect_all(Detector(file).detect, self.validation))

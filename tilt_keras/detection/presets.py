@@ -1,14 +1,21 @@
 """The recipes that `roiattn train --preset` names."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import keras
 
 from tilt_keras.detection.network.architecture import Architecture
-from tilt_keras.tilt.presets import GRADIENT_NORM, KERNEL_DECAY
-from tilt_keras.training.muon import ADAM_SHARES, Muon
+from tilt_keras.training.optimizers import ADAM_SHARES, GRADIENT_NORM, KERNEL_DECAY, Muon, warmth
+
+MOMENTUM = 0.9
+# The paper's 0.0001 is added to the gradient, where momentum multiplies it. Keras applies the decay directly.
+WEIGHT_DECAY = 0.0001 / (1 - MOMENTUM)
+SGD_GRADIENT_NORM = 35.0
+WARM_UP_STEPS = {"sgd": 500, "muon": 60}
+DROPS = (8 / 12, 11 / 12)
+# Adam moves all of a layer's thousands of inputs at once, so the widest layers take the smallest steps.
+WIDE_LAYER_SHARES = {"memory_keys": 0.02, "dense1/kernel": 0.1}
 
 
 @dataclass(frozen=True)
@@ -49,12 +56,6 @@ class Preset:
     epochs: int | None = 12
     frozen: str | None = r"stem|stage1|stage.*/(gamma|beta)"
 
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Preset":
-        """The inverse of `dataclasses.asdict`."""
-        samplings = {stage: Sampling(**record[stage]) for stage in ("anchors", "regions")}
-        return cls(**{**record, **samplings, "architecture": Architecture.from_record(record["architecture"])})
-
     def at_size(self, long_side: int) -> "Preset":
         """The same recipe for larger or smaller images."""
         scale = long_side / self.long_side
@@ -93,17 +94,6 @@ PRESETS = {
 }
 
 
-MOMENTUM = 0.9
-# The paper's 0.0001 is added to the gradient, where momentum multiplies it. Keras applies the decay directly.
-WEIGHT_DECAY = 0.0001 / (1 - MOMENTUM)
-SGD_GRADIENT_NORM = 35.0
-WARM_UP_STEPS = {"sgd": 500, "muon": 60}
-WARM_UP_SHARE = 0.1
-DROPS = (8 / 12, 11 / 12)
-# Adam moves all of a layer's thousands of inputs at once, so the widest layers take the smallest steps.
-WIDE_LAYER_SHARES = {"memory_keys": 0.02, "dense1/kernel": 0.1}
-
-
 def make_optimizer(recipe: Preset) -> keras.Optimizer:
     if recipe.optimizer == "muon":
         shares = WIDE_LAYER_SHARES | ADAM_SHARES
@@ -114,6 +104,5 @@ def make_optimizer(recipe: Preset) -> keras.Optimizer:
 
 
 def learning_rate(recipe: Preset, step: int, share_done: float) -> float:
-    warmth = min(1, max((step + 1) / WARM_UP_STEPS[recipe.optimizer], share_done / WARM_UP_SHARE))
     decay = 1 - share_done if recipe.optimizer == "muon" else 0.1 ** sum(share_done >= drop for drop in DROPS)
-    return recipe.learning_rate * warmth * decay
+    return recipe.learning_rate * warmth(step, share_done, WARM_UP_STEPS[recipe.optimizer]) * decay

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-import tensorflow as tf
 from PIL import Image
 
 from tilt_keras.core.errors import TiltError
@@ -32,7 +31,7 @@ class Batch(NamedTuple):
     seeds: Tensor
 
 
-class SampleStream:
+class BoxSamples:
     """Every image once per epoch, in a new order each time. See `Preset` for `window`."""
 
     def __init__(self, images: Sequence[LabelledImage], canvas: Canvas, window: int | None, seed: int) -> None:
@@ -41,18 +40,6 @@ class SampleStream:
 
     def batch(self, first: int, count: int) -> Batch:
         return Batch(*map(np.stack, zip(*map(self._sample, range(first, first + count)), strict=True)))
-
-    def dataset(self, first: int, count: int, stride: int) -> tf.data.Dataset:
-        """Batches of `count` samples that start at `first`, `first + stride`, and so on."""
-        width, height = self._sides
-        shapes = ((height, width, 3), (self.most_boxes, 4), (self.most_boxes,), (2,))
-        kinds = (tf.uint8, tf.float32, tf.int32, tf.int32)
-
-        def load(start: tf.Tensor) -> Batch:
-            parts = tf.numpy_function(lambda start: self.batch(int(start), count), [start], kinds, stateful=False)
-            return Batch(*(tf.ensure_shape(part, (count, *shape)) for part, shape in zip(parts, shapes, strict=True)))
-
-        return tf.data.Dataset.counter(first, stride).map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
 
     @property
     def _sides(self) -> tuple[int, int]:

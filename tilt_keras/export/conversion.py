@@ -20,19 +20,6 @@ Scheme = Literal["float32", "float16", "full integer", "int8 weights"]
 Serving = Callable[[tf.Tensor], dict[str, tf.Tensor]]
 
 
-def convert(network: keras.Model, scheme: Scheme, temperature: float) -> bytes:
-    """A file from float32 `pixels` to float32 `probabilities`, which are softmax(logits / temperature).
-
-    "full integer" takes its ranges from the network's `Int8Range` layers, which must be calibrated.
-    """
-
-    def serve(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        # The shift changes no probability. Without a float op before it, the converter would quantize the softmax.
-        return {"probabilities": tf.nn.softmax(network(pixels) * (1 / temperature) - 1)}
-
-    return convert_function(network, serve, network.input_shape, scheme)
-
-
 def convert_function(network: keras.Model, serve: Serving, shape: Shape, scheme: Scheme) -> bytes:
     """A file that computes `serve(pixels)`, which uses the network's weights, for float32 pixels of this shape."""
     with tempfile.TemporaryDirectory() as folder:

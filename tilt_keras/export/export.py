@@ -1,11 +1,16 @@
-"""What every export does: tries its schemes in turn, keeps the first that passes its gate, and reports on it."""
+"""The export of any task: it tries each file's schemes in turn, gates them, and writes the folder as a whole."""
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping
+import os
+import shutil
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from absl import logging
@@ -13,11 +18,16 @@ from absl import logging
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing
 from tilt_keras.core.formats import stamp
+from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.export.conversion import Scheme
-from tilt_keras.export.phone_checks import PhoneChecks
+from tilt_keras.export.phone_checks import PhoneChecks, check_for_phones
+from tilt_keras.models.weights import Weights
 from tilt_keras.training.runs import RunFolder
 
 WEIGHTS, REPORT = "weights.npz", "export.json"
+SHIPPED_FOLDERS = ("default", "android", "underwater")
+# A file that loses exactly a gate's allowance fails about one time in 400.
+STANDARD_ERRORS = 3.0
 
 
 @dataclass(frozen=True)
@@ -38,56 +48,22 @@ class Candidate:
         return f"{self.scheme}, {len(self.content) / 1e6:.2f} MB: {self.comparison or self.fault}"
 
 
-def best_of(
-    schemes: Iterable[Scheme], convert: Callable[[Scheme], Candidate]
-) -> tuple[Candidate | None, list[Candidate]]:
-    """The first scheme that passes outright, or else the first that passes at all, and all that were tried."""
-    tried = []
-    for scheme in schemes:
-        tried.append(candidate := convert(scheme))
-        logging.info("Tried %s", candidate)
-        if candidate.comparison and candidate.comparison.passes_outright:
-            return candidate, tried
-    return next((one for one in tried if one.comparison and one.comparison.passes), None), tried
+class Exporter(ABC):
+    """What a task supplies. `FILES` has each file's schemes, fastest first. `FOR_GPUS` must suit a phone's GPU."""
 
+    FILES: ClassVar[Mapping[str, tuple[Scheme, ...]]]
+    FOR_GPUS: ClassVar[tuple[str, ...]] = ()
+    REPORT_FORMAT: ClassVar[str]
 
-def refusal(name: str, tried: list[Candidate]) -> str:
-    if any(candidate.fault for candidate in tried):
-        return f"Not written: {name} ({'. '.join(map(str, tried))})."
-    return f"Not written, for being worse than the Keras model: {name}."
+    weights: Weights
 
+    @abstractmethod
+    def convert(self, name: str, scheme: Scheme) -> bytes:
+        """The file, with its description."""
 
-def write_files(
-    folder: Path, chosen: Mapping[str, Candidate | None], arrays: Mapping[str, np.ndarray], report_kind: str
-) -> None:
-    """Writes the files that passed and the report. An older file in the place of one that failed is removed."""
-    files = {}
-    for name, candidate in chosen.items():
-        if candidate is None:
-            (folder / name).unlink(missing_ok=True)
-            continue
-        with replacing(folder / name) as partial:
-            partial.write_bytes(candidate.content)
-        entry = {"scheme": candidate.scheme, "bytes": len(candidate.content)}
-        files[name] = entry | asdict(candidate.comparison) | {"phone": candidate.phone.record()}
-    with replacing(folder / REPORT) as partial:
-        report = stamp(report_kind) | {"weights_sha256": _digest(arrays), "files": files}
-        partial.write_text(json.dumps(report, indent=2) + "\n")
-
-
-def holds_other_files(folder: Path, names: Iterable[str], arrays: Mapping[str, np.ndarray]) -> bool:
-    """Whether exporting there would replace files that did not come from these weights."""
-    if not any((folder / name).exists() for name in (*names, WEIGHTS)):
-        return False
-    report = folder / REPORT
-    return not (report.is_file() and _digest(arrays).encode() in report.read_bytes())
-
-
-def _digest(arrays: Mapping[str, np.ndarray]) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for _, array in sorted(arrays.items()))).hexdigest()
-
-
-SHIPPED_FOLDERS = ("default", "android", "underwater")
+    @abstractmethod
+    def compare(self, file: Path) -> Any:
+        """The file against Keras, on the same validation pictures. Raises `TiltError` if it does not run."""
 
 
 def default_folder(name: str) -> Path:
@@ -95,14 +71,103 @@ def default_folder(name: str) -> Path:
     return Path("exports", f"{name}-run" if name.lower() in SHIPPED_FOLDERS else name)
 
 
-def check_destination(folder: Path, names: Collection[str], arrays: Mapping[str, np.ndarray], overwrite: bool) -> None:
-    """For an export of these weights, whose `.tflite` files have these names."""
+def check_destination(folder: Path, exporter: type[Exporter], weights: Weights, overwrite: bool) -> None:
+    """Refuses a folder where the export would harm another model, or could not be written."""
     if RunFolder(folder).started:
         raise TiltError("Exporting into a run's folder would replace its weights. Name another with -o.")
-    if not holds_other_files(folder, names, arrays):
+    if not ((nearest := next(filter(Path.exists, (folder, *folder.absolute().parents)))).is_dir()):
+        raise TiltError(f"{nearest} is a file. Name a folder with -o.")
+    if not os.access(nearest, os.W_OK):
+        raise TiltError(f"{nearest} cannot be written. Name another folder with -o.")
+    is_same_model = (folder / REPORT).is_file() and _digest(weights).encode() in (folder / REPORT).read_bytes()
+    if is_same_model or not any((folder / name).exists() for name in (*exporter.FILES, WEIGHTS)):
         return
     present = {file.name for file in folder.glob("*.tflite")}
-    if present and present.isdisjoint(names) and (folder / WEIGHTS).exists():
+    if present and present.isdisjoint(exporter.FILES) and (folder / WEIGHTS).exists():
         raise TiltError(f"{folder} holds another kind of model. Name a new folder with -o.")
     if not overwrite:
         raise TiltError(f"{folder} holds another model. Name a new folder with -o, or add --overwrite.")
+
+
+def export(exporter: Exporter, folder: Path) -> dict[str, Candidate]:
+    """Writes the files that pass the gate, the weights as float16, and a report. Raises if any file did not pass."""
+    chosen, refusals = {}, []
+    for name in exporter.FILES:
+        tried = list(_candidates(exporter, name))
+        passing = [one for one in tried if one.comparison and one.comparison.passes]
+        if passing:
+            chosen[name] = max(passing, key=lambda one: one.comparison.passes_outright)
+        elif any(one.fault for one in tried):
+            refusals.append(f"Not written: {name} ({'. '.join(map(str, tried))}).")
+        else:
+            refusals.append(f"Not written, for being worse than the Keras model: {name}.")
+    if chosen:
+        with _as_a_whole(folder, [REPORT, WEIGHTS, *exporter.FILES]) as stage:
+            _write(stage, exporter, chosen)
+    if refusals:
+        raise TiltError(" ".join(refusals) + f" The rest are in {folder}." * bool(chosen))
+    return chosen
+
+
+def _candidates(exporter: Exporter, name: str) -> Iterator[Candidate]:
+    """Up to the first that passes without the benefit of the doubt."""
+    for scheme in exporter.FILES[name]:
+        with hidden_native_logs(), tempfile.TemporaryDirectory() as scratch:
+            (file := Path(scratch, name)).write_bytes(content := exporter.convert(name, scheme))
+            phone = check_for_phones(content)
+            try:
+                if faults := phone.faults(needs_gpu=name in exporter.FOR_GPUS):
+                    raise TiltError(f"not fit for phones: {'; '.join(faults)}")
+                candidate = Candidate(scheme, content, phone, exporter.compare(file))
+            except (TiltError, RuntimeError) as error:
+                candidate = Candidate(scheme, content, phone, None, str(error).replace(str(file), "the file"))
+        logging.info("Tried %s", candidate)
+        yield candidate
+        if candidate.comparison and candidate.comparison.passes_outright:
+            return
+
+
+def _write(folder: Path, exporter: Exporter, chosen: Mapping[str, Candidate]) -> None:
+    exporter.weights.save(folder / WEIGHTS, np.float16)
+    files = {
+        name: {"scheme": one.scheme, "bytes": len(one.content), **asdict(one.comparison), "phone": one.phone.record()}
+        for name, one in chosen.items()
+    }
+    report = stamp(exporter.REPORT_FORMAT) | {"weights_sha256": _digest(exporter.weights), "files": files}
+    contents = {name: one.content for name, one in chosen.items()}
+    for name, content in (contents | {REPORT: f"{json.dumps(report, indent=2)}\n".encode()}).items():
+        with replacing(folder / name) as partial:
+            partial.write_bytes(content)
+
+
+@contextmanager
+def _as_a_whole(folder: Path, names: list[str]) -> Iterator[Path]:
+    """Yields a hidden folder to fill. It then becomes `folder`, or else its files take the place of all `names` there.
+
+    A folder that exists may hold other things, so its files are swapped one by one, and swapped back after an error.
+    All the old ones leave before the first new one arrives, and the first name leaves last and arrives first. So even
+    a kill in that instant leaves files of one model only, with the report that says which.
+    """
+    is_new = not folder.exists()
+    work = folder.with_name(f".{folder.name}.part") if is_new else folder / ".export.part"
+    shutil.rmtree(work, ignore_errors=True)  # left by a kill
+    (stage := work / "new").mkdir(parents=True)
+    done: list[tuple[Path, Path]] = []
+    try:
+        yield stage
+        swaps = [(folder / name, work / name) for name in reversed(names)] + [(stage / n, folder / n) for n in names]
+        for source, target in [(stage, folder)] if is_new else swaps:
+            if os.path.lexists(source):
+                done.append((source, target))
+                source.rename(target)
+    except BaseException:
+        for source, target in reversed(done):
+            if os.path.lexists(target) and not os.path.lexists(source):
+                target.rename(source)
+        raise
+    finally:
+        shutil.rmtree(work)
+
+
+def _digest(weights: Weights) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for _, array in sorted(weights.arrays.items()))).hexdigest()

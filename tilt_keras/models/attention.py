@@ -6,12 +6,13 @@ from typing import Any
 import keras
 from keras import ops
 
-from tilt_keras.models.coordinates import pixel_centres
+from tilt_keras.models.conv_norm import pointwise
 from tilt_keras.models.int8 import Int8Layer, Int8Range, Shape, Tensor, round_kernel
-from tilt_keras.models.pointwise import pointwise
 
 MIN_REDUCED_CHANNELS = 8
 FAINT = 0.003
+# What weights, runs and saved Keras models call `faint_start`.
+STORED_FAINT_START = "wakeful"
 
 
 @keras.saving.register_keras_serializable("tilt_keras")
@@ -25,7 +26,7 @@ class SpatialSelfAttention(Int8Layer):
         positions: Add a learned linear function of (x, y) to queries, keys and values, so that a place can ask
             where something is, as well as whether it is there.
         scaled: Divide the logits by √C'.
-        wakeful: Start W_V faint and keep α from going negative. Otherwise α tends to jitter around 0, which flips
+        faint_start: Start W_V faint and keep α from going negative. Otherwise α tends to jitter around 0, which flips
             the sign of the four matrices' gradients at random, and they never learn.
     """
 
@@ -35,7 +36,7 @@ class SpatialSelfAttention(Int8Layer):
         pool_size: int = 1,
         positions: bool = False,
         scaled: bool = False,
-        wakeful: bool = False,
+        faint_start: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -43,7 +44,7 @@ class SpatialSelfAttention(Int8Layer):
         self.pool_size = pool_size
         self.positions = positions
         self.scaled = scaled
-        self.wakeful = wakeful
+        self.faint_start = faint_start
         names = ("query", "key", "value", "gathered", "update", "output")
         self.ranges = {name: Int8Range(name=name, dtype=self.dtype_policy) for name in names}
 
@@ -53,9 +54,9 @@ class SpatialSelfAttention(Int8Layer):
         self.query_kernel = self.add_weight(name="query_kernel", shape=(channels, self.reduced))
         self.key_kernel = self.add_weight(name="key_kernel", shape=(channels, self.reduced))
         self.value_kernel = self.add_weight(name="value_kernel", shape=(channels, self.reduced))
-        faint = keras.initializers.RandomNormal(0, FAINT) if self.wakeful else "glorot_uniform"
+        faint = keras.initializers.RandomNormal(0, FAINT) if self.faint_start else "glorot_uniform"
         self.output_kernel = self.add_weight(name="output_kernel", shape=(self.reduced, channels), initializer=faint)
-        constraint = keras.constraints.NonNeg() if self.wakeful else None
+        constraint = keras.constraints.NonNeg() if self.faint_start else None
         self.alpha = self.add_weight(name="alpha", shape=(), initializer="zeros", constraint=constraint)
         if self.positions:
             self.position_slopes = self.add_weight(
@@ -103,5 +104,15 @@ class SpatialSelfAttention(Int8Layer):
         return input_shape
 
     def get_config(self) -> dict[str, Any]:
-        names = ("reduction_ratio", "pool_size", "positions", "scaled", "wakeful")
-        return super().get_config() | {name: getattr(self, name) for name in names}
+        own = {name: getattr(self, name) for name in ("reduction_ratio", "pool_size", "positions", "scaled")}
+        return super().get_config() | own | {STORED_FAINT_START: self.faint_start}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "SpatialSelfAttention":
+        return cls(**{"faint_start" if name == STORED_FAINT_START else name: value for name, value in config.items()})
+
+
+def pixel_centres(height: Tensor, width: Tensor) -> Tensor:
+    """[height, width, 2]: x and y of each pixel's centre, with the map's edges at -1 and 1."""
+    x, y = ((2 * ops.cast(ops.arange(side), "float32") + 1) / ops.cast(side, "float32") - 1 for side in (width, height))
+    return ops.stack(ops.meshgrid(x, y), axis=-1)

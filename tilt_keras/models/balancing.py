@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 import keras
 import numpy as np
 
+from tilt_keras.models.backbones import BLOCKS
 from tilt_keras.models.conv_norm import EPSILON, ConvNorm
 from tilt_keras.models.int8 import observe_ranges
-from tilt_keras.models.mobilenet import BLOCKS
 
 PEAK = 4.5
 WEAKEST_CHANNEL = 0.2

@@ -6,7 +6,6 @@ import keras
 import tensorflow as tf
 from keras import ops
 
-from tilt_keras.models.depthwise import depthwise_conv
 from tilt_keras.models.hard_swish import (
     ROOT_6,
     fused_hard_swish,
@@ -22,6 +21,8 @@ EPSILON = 1e-5
 MOMENTUM = 0.9
 RELU_CEILING = 6.0
 HARD_SWISH_CEILING = 16.0
+
+FAST_WIDTH = 3
 
 
 @keras.saving.register_keras_serializable("tilt_keras")
@@ -130,3 +131,47 @@ class ConvNorm(Int8Layer):
     def get_config(self) -> dict[str, Any]:
         names = ("filters", "kernel_size", "stride", "activation", "folded", "bounded", "symmetric_padding")
         return super().get_config() | {name: getattr(self, name) for name in names}
+
+
+def pointwise(x: Tensor, matrix: Tensor, training: bool) -> Tensor:
+    """[batch, height, width, inputs] times [inputs, outputs].
+
+    CPUs train faster on a matrix product. TFLite's delegates prefer a 1 × 1 convolution.
+    """
+    if not training:
+        return ops.conv(x, ops.reshape(matrix, (1, 1, *matrix.shape)))
+    rows = ops.matmul(ops.reshape(x, (-1, x.shape[-1])), matrix)
+    return ops.reshape(rows, (*ops.shape(x)[:-1], matrix.shape[-1]))
+
+
+def depthwise_conv(x: Tensor, kernel: Tensor, stride: int, padding: str, training: bool) -> Tensor:
+    """`keras.ops.depthwise_conv`. In training, a wide kernel's gradient is computed in narrow strips.
+
+    oneDNN's fast routine takes kernels up to 3 wide. Wider ones fall back to one matrix product per channel, which
+    takes half of MobileNetV3's whole training step.
+    """
+    size, _, channels, _ = kernel.shape
+    if not training or size <= FAST_WIDTH:
+        return ops.depthwise_conv(x, kernel, stride, padding)
+
+    strides = [1, stride, stride, 1]
+
+    @tf.custom_gradient
+    def forward(x: Tensor, kernel: Tensor) -> tuple[Tensor, Tensor]:
+        def backward(upstream: Tensor) -> tuple[Tensor, Tensor]:
+            padded = x
+            if padding == "same":
+                margins = [size - 1 - (side - 1) % stride for side in ops.shape(x)[1:3]]
+                padded = tf.pad(x, [(0, 0), *((margin // 2, margin - margin // 2) for margin in margins), (0, 0)])
+            strips = []
+            for left in range(0, size, FAST_WIDTH):
+                width = min(FAST_WIDTH, size - left)
+                seen = padded[:, :, left : (left + width - size) or None]
+                shape = (size, width, channels, 1)
+                strips.append(tf.nn.depthwise_conv2d_backprop_filter(seen, shape, upstream, strides, "VALID"))
+            to_input = tf.nn.depthwise_conv2d_backprop_input(tf.shape(x), kernel, upstream, strides, padding.upper())
+            return to_input, tf.concat(strips, axis=1)
+
+        return ops.depthwise_conv(x, kernel, stride, padding), backward
+
+    return forward(x, kernel)

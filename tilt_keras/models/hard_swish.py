@@ -4,8 +4,7 @@ import math
 
 from keras import ops
 
-from tilt_keras.models.fusion import fused
-from tilt_keras.models.int8 import Tensor, round_activations
+from tilt_keras.models.int8 import Tensor, fused, round_activations
 
 ROOT_6 = math.sqrt(6)
 

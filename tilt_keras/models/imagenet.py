@@ -9,7 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.models.architecture import Backbone
+from tilt_keras.models.backbones import Backbone
 
 PIXEL_MEAN = np.array([0.485, 0.456, 0.406], np.float32) * 255
 PIXEL_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32) * 255

@@ -4,17 +4,26 @@ An `Int8Range` sits on every tensor that the int8 file stores in 8 bits. The TFL
 ranges from them, and leaves the tensors without one in float.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
-
-from tilt_keras.models.fusion import fused
 
 Tensor = Any
 Shape = tuple[int | None, ...]
+
+KEPT_PER_BATCH = 20_000
+TRIED_SHRINKS = np.linspace(1, 0.3, 15)
+# Clipping's squared error counts for less than rounding's: it hits rare large responses, while rounding hits the many
+# channels that work in hard-swish's shallow dip. Training can also adapt to a clip, and not to noise.
+CLIPPING_WEIGHT = 0.15
+# XNNPACK refuses an op whose tensors' scales are too far apart, as they would be around an α of 0.
+NARROWEST = 0.25
+HEADROOM = 1.3
 
 
 class Int8Layer(keras.layers.Layer):
@@ -59,6 +68,31 @@ def round_activations(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return ops.cast(rounded, x.dtype)
 
 
+def fused(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """`function(x, *constants)` as one pass over the map, and its gradient for `x` as another.
+
+    On CPUs, training's time goes into such passes. XLA fuses element-wise ops well, but its convolutions are far slower
+    than oneDNN's, so it gets these chains and nothing else.
+    """
+
+    def gradient(upstream: Tensor, x: Tensor, *constants: Any) -> Tensor:
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = function(x, *constants)
+        return tape.gradient(y, x, upstream)
+
+    forward, backward = (tf.function(f, jit_compile=True, autograph=False) for f in (function, gradient))
+
+    def call(x: Tensor, *constants: Any) -> Tensor:
+        @tf.custom_gradient
+        def apply(x: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
+            return forward(x, *constants), lambda upstream: backward(upstream, x, *constants)
+
+        return apply(x)
+
+    return call
+
+
 _fused_rounding = fused(round_activations)
 
 
@@ -101,3 +135,32 @@ def observe_ranges(model: keras.Model, batches: Iterable[np.ndarray]) -> Iterato
             for layer in ranges.values():
                 layer.observer = None
         yield from seen
+
+
+def calibrate_ranges(model: keras.Model, batches: Iterable[np.ndarray]) -> None:
+    """Gives each range the bounds at which rounding and clipping together do the least harm."""
+    rng = np.random.default_rng(0)
+    kept, extremes = defaultdict(list), defaultdict(list)
+    for name, values in observe_ranges(model, batches):
+        kept[name].append(rng.choice(values.ravel(), KEPT_PER_BATCH))
+        extremes[name].append((values.min(), values.max()))
+    for name, layer in ranges_of(model).items():
+        lows, highs = np.transpose(extremes[name])
+        low, high = min(np.quantile(lows, 0.25), 0), max(np.quantile(highs, 0.75), NARROWEST)
+        if layer.keeps_peaks:
+            layer.bounds.assign((low, max(HEADROOM * highs.max(), highs.max() + NARROWEST, NARROWEST)))
+        else:
+            layer.bounds.assign(best_bounds(np.concatenate(kept[name]), float(low), float(high)))
+
+
+def best_bounds(values: np.ndarray, low: float, high: float) -> tuple[float, float]:
+    """The part of [low, high] with the least squared error. A short side, such as hard-swish's dip, is left whole."""
+    reach = max(-low, high)
+    candidates = [(max(low, -reach * shrink), min(high, reach * shrink)) for shrink in TRIED_SHRINKS]
+    nonzero_share = np.count_nonzero(values) / len(values)
+
+    def harm(bounds: tuple[float, float]) -> float:
+        rounding = nonzero_share * ((bounds[1] - bounds[0]) / 255) ** 2 / 12
+        return rounding + CLIPPING_WEIGHT * float(np.mean(np.square(values - values.clip(*bounds))))
+
+    return min(candidates, key=harm)

@@ -5,47 +5,55 @@ import os
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import keras
+import msgspec
 import numpy as np
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing
-from tilt_keras.core.formats import check_stamp, stamp
-from tilt_keras.models.architecture import Architecture
-from tilt_keras.models.tilt_network import build_tilt_network
+from tilt_keras.core.formats import from_record, stamp, upgraded
+from tilt_keras.models.tilt_network import Architecture, build_tilt_network
 
 RECORD = "description.json"
 
 
 @dataclass(frozen=True)
-class TiltWeights:
-    """`size` is the input size they were last trained at. With `int8_trained`, the int8 ranges are part of them."""
+class Weights:
+    """A task's weights add the fields that rebuild its network. `SHIPPED` is the shipped model's folder in exports/."""
+
+    FORMAT: ClassVar[str]
+    SHIPPED: ClassVar[str]
 
     arrays: Mapping[str, np.ndarray]
-    architecture: Architecture
-    size: int
-    int8_trained: bool
     trained_from: Mapping[str, Any]
 
     @classmethod
-    def load(cls, file: Path) -> "TiltWeights":
-        arrays, record = load_arrays(file)
-        check_stamp(record, "weights", file)
-        architecture = Architecture.from_record(record["architecture"])
-        return cls(arrays, architecture, record["size"], record["int8_trained"], record["trained_from"])
+    def load(cls, file: str | os.PathLike[str]) -> Self:
+        arrays, record = load_arrays(file := Path(file))
+        return from_record(upgraded(record, cls.FORMAT, file) | {"arrays": arrays}, cls, file)
+
+    def description(self) -> dict[str, Any]:
+        return msgspec.to_builtins({name: value for name, value in vars(self).items() if name != "arrays"})
 
     def save(self, file: Path, dtype: type[np.floating] = np.float32) -> None:
-        record = stamp("weights") | {
-            "architecture": asdict(self.architecture),
-            "size": self.size,
-            "int8_trained": self.int8_trained,
-            "trained_from": self.trained_from,
-        }
-        save_arrays(file, in_precision(self.arrays, dtype), record)
+        limit = np.finfo(dtype).max
+        arrays = {name: array.clip(-limit, limit).astype(dtype) for name, array in self.arrays.items()}
+        save_arrays(file, arrays, stamp(self.FORMAT) | self.description())
+
+
+@dataclass(frozen=True)
+class TiltWeights(Weights):
+    """`size` is the input size they were last trained at. With `int8_trained`, the int8 ranges are part of them."""
+
+    FORMAT, SHIPPED = "weights", "default"
+
+    architecture: Architecture
+    size: int
+    int8_trained: bool
 
     def with_alpha_0(self) -> "TiltWeights":
         """The same network with every attention module switched off."""
@@ -62,11 +70,6 @@ class TiltWeights:
 
 def named_arrays(model: keras.Model) -> dict[str, np.ndarray]:
     return {weight.path: weight.numpy() for weight in model.weights}
-
-
-def in_precision(arrays: Mapping[str, np.ndarray], dtype: type[np.floating]) -> dict[str, np.ndarray]:
-    limit = np.finfo(dtype).max
-    return {name: array.clip(-limit, limit).astype(dtype) for name, array in arrays.items()}
 
 
 def assign_arrays(

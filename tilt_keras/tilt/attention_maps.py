@@ -84,7 +84,7 @@ def probe(weights: "TiltWeights", photo: Image.Image, queries: list[Point], turn
     import keras
 
     from tilt_keras.models.attention import SpatialSelfAttention
-    from tilt_keras.models.keras_network import KerasNetwork
+    from tilt_keras.models.tilt_network import KerasNetwork
 
     if weights.architecture.attention is None:
         raise TiltError("This model has no attention modules, so there is nothing to draw. Name another with --run.")

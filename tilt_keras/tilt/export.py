@@ -1,34 +1,40 @@
 """A tilt run's best weights become int8, float16 and float32 files that are checked against Keras."""
 
-import tempfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
+import keras
 import numpy as np
+import tensorflow as tf
 from absl import logging
 
 from tilt_keras import angles
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.formats import stamp
 from tilt_keras.core.litert import with_description
-from tilt_keras.core.native_logs import hidden_native_logs
-from tilt_keras.export.conversion import Scheme, convert
-from tilt_keras.export.export import WEIGHTS, Candidate, best_of, refusal, write_files
-from tilt_keras.export.phone_checks import check_for_phones
-from tilt_keras.models.int8_calibration import calibrate_ranges
-from tilt_keras.models.keras_network import KerasNetwork
+from tilt_keras.export.conversion import Scheme, convert_function
+from tilt_keras.export.export import STANDARD_ERRORS, Exporter
+from tilt_keras.models.int8 import calibrate_ranges
+from tilt_keras.models.tilt_network import KerasNetwork
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.tilt.data.photo_set import PhotoSet
-from tilt_keras.tilt.data.samples import SampleStream
+from tilt_keras.tilt.data.samples import TiltSamples
 from tilt_keras.tilt.estimator import LiteRtNetwork
 from tilt_keras.tilt.evaluation.cases import TurnedSet
 
 LIMITS_DEG = (2, 10)
 ALLOWED_LOSS = 0.02
-# A file that loses exactly the allowance fails about one time in 400.
-STANDARD_ERRORS = 3.0
 # A barely trained model has no accuracy to lose, so its distributions must agree too.
 LARGEST_DISAGREEMENT = 0.35
+
+# A regression head's bell has a fixed width, and may have to widen a long way.
+COARSE = np.geomspace(0.125, 1024, 53)
+# Factors that reach the coarse neighbours in steps of 1%. A step of 6% moves the mean confidence by over a point.
+FINE = np.geomspace(COARSE[0] / COARSE[1], COARSE[1] / COARSE[0], 35)
+
+GATE_TURNS = 2
+CALIBRATION_BATCHES, CALIBRATION_BATCH = 24, 8
 
 
 @dataclass(frozen=True)
@@ -79,12 +85,6 @@ def compare(from_keras: np.ndarray, from_file: np.ndarray, tilts_deg: np.ndarray
     )
 
 
-# A regression head's bell has a fixed width, and may have to widen a long way.
-COARSE = np.geomspace(0.125, 1024, 53)
-# Factors that reach the coarse neighbours in steps of 1%. A step of 6% moves the mean confidence by over a point.
-FINE = np.geomspace(COARSE[0] / COARSE[1], COARSE[1] / COARSE[0], 35)
-
-
 def fit_temperature(logits: np.ndarray, tilts_deg: np.ndarray) -> float:
     """The divisor of the logits under which the confidence best predicts which answers are within 2°."""
     answers = angles.decode(angles.from_logits(logits))[0]
@@ -99,36 +99,20 @@ def fit_temperature(logits: np.ndarray, tilts_deg: np.ndarray) -> float:
     return float(min(FINE * min(COARSE, key=surprise), key=surprise))
 
 
-# Each file's schemes, fastest first.
-FILES: dict[str, tuple[Scheme, ...]] = {
-    "tilt_int8.tflite": ("full integer", "int8 weights"),
-    "tilt_fp16.tflite": ("float16",),
-    "tilt_fp32.tflite": ("float32",),
-}
-GPU_SCHEME: Scheme = "float16"
-GATE_PICTURES, GATE_TURNS = 2048, 2
-CALIBRATION_BATCHES, CALIBRATION_BATCH = 24, 8
+class TiltExporter(Exporter):
+    FILES: ClassVar = {
+        "tilt_int8.tflite": ("full integer", "int8 weights"),
+        "tilt_fp16.tflite": ("float16",),
+        "tilt_fp32.tflite": ("float32",),
+    }
+    FOR_GPUS, REPORT_FORMAT = ("tilt_fp16.tflite",), "export report"
 
-
-def export(weights: TiltWeights, photos: PhotoSet, folder: Path, pictures: int = GATE_PICTURES) -> dict[str, Candidate]:
-    """Writes the files that pass the gate, the weights as float16, and a report. Raises if any file did not pass."""
-    converter = _CheckedConverter(weights, photos, pictures)
-    results = {name: best_of(schemes, converter.candidate) for name, schemes in FILES.items()}
-    chosen = {name: candidate for name, (candidate, _) in results.items()}
-    weights.save(folder / WEIGHTS, np.float16)
-    write_files(folder, chosen, weights.arrays, "export report")
-    if refusals := [refusal(name, tried) for name, (candidate, tried) in results.items() if not candidate]:
-        raise TiltError(f"{' '.join(refusals)} The rest are in {folder}.")
-    return {name: candidate for name, candidate in chosen.items() if candidate}
-
-
-class _CheckedConverter:
     def __init__(self, weights: TiltWeights, photos: PhotoSet, pictures: int) -> None:
         self.weights = weights
         network = weights.network()
         if not weights.int8_trained:
             logging.info("Calibrating int8 ranges on %d training samples.", CALIBRATION_BATCHES * CALIBRATION_BATCH)
-            stream = SampleStream.of(photos.train, photos.weights, seed=0)
+            stream = TiltSamples.of(photos.train, photos.weights, seed=0)
             starts = range(0, CALIBRATION_BATCHES * CALIBRATION_BATCH, CALIBRATION_BATCH)
             calibrate_ranges(network, (stream.batch(start, CALIBRATION_BATCH, weights.size)[0] for start in starts))
         self.single = weights.network(batch=1)
@@ -142,7 +126,7 @@ class _CheckedConverter:
         self.temperature = fit_temperature(even_photos, turned.tilts[::2])
         self.expected = angles.from_logits(logits / min(self.temperature, 1))
 
-    def candidate(self, scheme: Scheme) -> Candidate:
+    def convert(self, name: str, scheme: Scheme) -> bytes:
         description = stamp("model") | {
             "input": "float32 [1, S, S, 3], RGB, 0 to 255: the photo's centre square, shrunk",
             "angle_convention": angles.CONVENTION,
@@ -150,18 +134,25 @@ class _CheckedConverter:
             "temperature": round(self.temperature, 4),
             "trained_from": self.weights.trained_from,
         }
-        with hidden_native_logs(), tempfile.TemporaryDirectory() as scratch:
-            content = with_description(convert(self.single, scheme, self.temperature), description)
-            phone = check_for_phones(content)
-            if faults := phone.faults(needs_gpu=scheme == GPU_SCHEME):
-                return Candidate(scheme, content, phone, None, f"not fit for phones: {'; '.join(faults)}")
-            (file := Path(scratch, "candidate.tflite")).write_bytes(content)
-            try:
-                answers = np.concatenate(list(map(LiteRtNetwork(file), self.batches)))
-            except (TiltError, RuntimeError) as error:
-                return Candidate(scheme, content, phone, None, str(error).replace(str(file), "the file"))
+        return with_description(convert(self.single, scheme, self.temperature), description)
+
+    def compare(self, file: Path) -> Comparison:
+        answers = np.concatenate(list(map(LiteRtNetwork(file), self.batches)))
         if not np.allclose(answers.sum(axis=1), 1, atol=1e-3):
-            return Candidate(scheme, content, phone, None, "its output does not sum to 1")
+            raise TiltError("its output does not sum to 1")
         # A weak model gets a high temperature, under which any two files would agree. So they are compared without it.
         answers = angles.from_logits(angles.log_of(answers) * max(self.temperature, 1))
-        return Candidate(scheme, content, phone, compare(self.expected, answers, self.tilts))
+        return compare(self.expected, answers, self.tilts)
+
+
+def convert(network: keras.Model, scheme: Scheme, temperature: float) -> bytes:
+    """A file from float32 `pixels` to float32 `probabilities`, which are softmax(logits / temperature).
+
+    "full integer" takes its ranges from the network's `Int8Range` layers, which must be calibrated.
+    """
+
+    def serve(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
+        # The shift changes no probability. Without a float op before it, the converter would quantize the softmax.
+        return {"probabilities": tf.nn.softmax(network(pixels) * (1 / temperature) - 1)}
+
+    return convert_function(network, serve, network.input_shape, scheme)

@@ -1,13 +1,32 @@
 """The recipes that `tilt-keras train --preset` names."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 import keras
 
-from tilt_keras.models.architecture import Architecture, Attention
-from tilt_keras.training.muon import ADAM_SHARES, HELD_ALPHA_ADAM_SHARES, HELD_ALPHA_MATRICES, Muon
+from tilt_keras.models.backbones import Attention
+from tilt_keras.models.tilt_network import Architecture
+from tilt_keras.training.optimizers import (
+    ADAM_SHARES,
+    GRADIENT_NORM,
+    HELD_ALPHA_ADAM_SHARES,
+    HELD_ALPHA_MATRICES,
+    KERNEL_DECAY,
+    Muon,
+    warmth,
+)
+
+FINE_TUNING_RATE = 0.2
+FINE_TUNING_LEVEL_SHARE = 1 / 3
+SIZE_STEP, SMALLEST_SIZE = 32, 64
+
+WARM_UP_STEPS = 100
+
+PAPER_MOMENTUM = 0.9
+PAPER_DECAY = 0.95
+PAPER_DECAY_STEPS = 40_000
 
 
 @dataclass(frozen=True)
@@ -44,16 +63,6 @@ class Preset:
     level_share: float = 0.0
     holds_alpha: bool = False
 
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Preset":
-        """The inverse of `dataclasses.asdict`."""
-        nested = {
-            "architecture": Architecture.from_record(record["architecture"]),
-            "phases": tuple(Phase(**phase) for phase in record["phases"]),
-            "frozen": tuple(record["frozen"]),
-        }
-        return cls(**{**record, **nested})
-
     def at_size(self, size: int) -> "Preset":
         """The same recipe, ending at another input size. Earlier phases keep their proportion to the last."""
         scale = size / self.phases[-1].size
@@ -78,13 +87,9 @@ class Preset:
         return replace(self, phases=tuple(phases))
 
 
-FINE_TUNING_RATE = 0.2
-FINE_TUNING_LEVEL_SHARE = 1 / 3
-SIZE_STEP, SMALLEST_SIZE = 32, 64
-
 _DEFAULT = Preset(
     Architecture(
-        Attention(reduction_ratio=4, pooled=True, positions=True, scaled=True, wakeful=True),
+        attention=Attention(reduction_ratio=4, pooled=True, positions=True, scaled=True, faint_start=True),
         harmonics=90,
         stem_activation="relu",
         folded_norm=True,
@@ -133,16 +138,6 @@ PRESETS = {
 }
 
 
-WARM_UP_STEPS = 100
-WARM_UP_SHARE = 0.1
-KERNEL_DECAY = 0.01
-GRADIENT_NORM = 5.0
-
-PAPER_MOMENTUM = 0.9
-PAPER_DECAY = 0.95
-PAPER_DECAY_STEPS = 40_000
-
-
 def make_optimizer(preset: Preset) -> keras.Optimizer:
     if preset.optimizer == "rmsprop":
         return keras.optimizers.RMSprop(preset.learning_rate, momentum=PAPER_MOMENTUM)
@@ -157,5 +152,4 @@ def learning_rate(preset: Preset, step: int, share_done: float) -> float:
         return preset.learning_rate
     if preset.schedule == "exponential":
         return preset.learning_rate * PAPER_DECAY ** (step / PAPER_DECAY_STEPS)
-    warmth = min(1, max((step + 1) / WARM_UP_STEPS, share_done / WARM_UP_SHARE))
-    return preset.learning_rate * warmth * (1 - share_done)
+    return preset.learning_rate * warmth(step, share_done, WARM_UP_STEPS) * (1 - share_done)

@@ -1,5 +1,7 @@
-"""Tilt as a task for the training loop."""
+"""Tilt as a task for `train`."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -7,24 +9,26 @@ import tensorflow as tf
 from absl import logging
 
 from tilt_keras import angles
+from tilt_keras.models import imagenet
 from tilt_keras.models.attention import SpatialSelfAttention
-from tilt_keras.models.int8 import round_kernel, set_int8
-from tilt_keras.models.int8_calibration import calibrate_ranges
-from tilt_keras.models.keras_network import KerasNetwork
-from tilt_keras.models.tilt_network import build_tilt_network
-from tilt_keras.models.weights import TiltWeights, named_arrays
+from tilt_keras.models.balancing import amplify_faint_channels
+from tilt_keras.models.int8 import calibrate_ranges, round_kernel, set_int8
+from tilt_keras.models.tilt_network import KerasNetwork, build_tilt_network
+from tilt_keras.models.weights import TiltWeights, assign_arrays, named_arrays
 from tilt_keras.tilt import presets
 from tilt_keras.tilt.data import public_sets
-from tilt_keras.tilt.data.photo_set import PhotoSet
-from tilt_keras.tilt.data.samples import SampleStream, TiltMix
+from tilt_keras.tilt.data.photo_set import PhotoSet, load_photo_set
+from tilt_keras.tilt.data.samples import TiltMix, TiltSamples
 from tilt_keras.tilt.evaluation.cases import TurnedSet
 from tilt_keras.tilt.evaluation.scoring import error_scores
 from tilt_keras.tilt.losses import LOSSES, multi_label_base_logit
+from tilt_keras.tilt.presets import Preset
 from tilt_keras.training.devices import splits_per_replica
-from tilt_keras.training.runs import Progress
-from tilt_keras.training.settings import Settings
-from tilt_keras.training.starting_point import StartingPoint
+from tilt_keras.training.runs import Budget
+from tilt_keras.training.starting_weights import StartingPoint, settle_norms
+from tilt_keras.training.task import Request, Settings, Task
 
+NEW_TO_IMAGENET = ("_attention/", "head/output_", "/bounds", "/gain")
 VALIDATION_SAMPLES = 1024
 # Scoring takes about a third as long as training on as many samples, so a short run scores fewer.
 SHORT_RUN_VALIDATION_SAMPLES = 128
@@ -35,9 +39,40 @@ SET_UP_BATCH = 16
 CALIBRATION_BATCHES = 12
 
 
-class TiltTask:
-    def __init__(self, settings: Settings, photos: PhotoSet) -> None:
-        self.settings, self.recipe = settings, settings.recipe
+@dataclass(frozen=True, kw_only=True)
+class TiltRequest(Request):
+    budget: Budget
+    preset: str = "default"
+    source_weights: Mapping[str, float] = field(default_factory=dict)
+    interval: float | None = None
+    measure_leans: bool = False
+
+
+TiltSettings = Settings[TiltRequest, Preset]
+
+
+class TiltTask(Task):
+    RUN_FORMAT, RUNS, PRESETS, SETTINGS, WEIGHTS = "run", Path("runs"), presets.PRESETS, TiltSettings, TiltWeights
+
+    @staticmethod
+    def load_data(request: TiltRequest, held_out: list[str]) -> PhotoSet:
+        return load_photo_set(request.data, request.source_weights, held_out, request.measure_leans)
+
+    @staticmethod
+    def new_settings(request: TiltRequest, preset: Preset, start: StartingPoint, data: PhotoSet) -> TiltSettings:
+        if trained := start.trained:
+            # The best weights of a run that was stopped early are from before it reached its full size.
+            size = request.size or max(trained.size, preset.phases[-1].size)
+            recipe = replace(preset.for_fine_tuning(trained.size, size), architecture=trained.architecture)
+        else:
+            recipe = preset.at_size(request.size or preset.phases[-1].size)
+            recipe = replace(recipe, frozen=recipe.frozen if start.arrays else ())
+        if request.interval is not None and recipe.loss == "multi_label":
+            recipe = replace(recipe, width_deg=request.interval)
+        return Settings(request, recipe, start.description)
+
+    def __init__(self, settings: TiltSettings, photos: PhotoSet) -> None:
+        self.settings, self.recipe, self.budget = settings, settings.recipe, settings.request.budget
         self.batch_size = self.recipe.batch_size
         # Live batch norm needs the whole batch in one piece.
         self.splits = splits_per_replica() if self.recipe.architecture.folded_norm else 1
@@ -48,20 +83,26 @@ class TiltTask:
         self.optimizer = presets.make_optimizer(self.recipe)
         self.optimizer.build(self.variables)
         mix = TiltMix(self.recipe.level_share)
-        self.stream = SampleStream.of(photos.train, photos.weights, settings.request.seed, photos.leans_deg, mix)
-        budget = settings.request.budget
-        is_short = budget.steps < SHORT_RUN_STEPS if budget.steps else (budget.minutes or 0) < SHORT_RUN_MINUTES
+        self.stream = TiltSamples.of(photos.train, photos.weights, settings.request.seed, photos.leans_deg, mix)
+        is_short = self.budget.is_under(SHORT_RUN_MINUTES, SHORT_RUN_STEPS)
         samples = SHORT_RUN_VALIDATION_SAMPLES if is_short else VALIDATION_SAMPLES
         self.validation = TurnedSet.of(photos.validation, samples, turns=1)
 
-    def initialize(self) -> None:
-        architecture = self.recipe.architecture
-        start = StartingPoint.named(self.settings.request.init, architecture.backbone)
-        start.apply(self.model, architecture, self._samples)
+    def initialize(self, start: StartingPoint) -> None:
+        architecture, units = self.recipe.architecture, self.recipe.architecture.head_units
+        if start.trained:
+            assign_arrays(self.model, start.trained.arrays, "the --init weights")
+        elif start.arrays:
+            arrays = imagenet.narrow_head(start.arrays, units) if units else start.arrays
+            assign_arrays(self.model, arrays, "the --init file", optional=NEW_TO_IMAGENET)
+        if architecture.folded_norm and not start.trained:
+            twin = build_tilt_network(replace(architecture, folded_norm=False, bounded=False))
+            settle_norms(self.model, twin, self._samples)
+            amplify_faint_channels(self.model)
         for layer in self.model.layers:
             if self.recipe.holds_alpha and isinstance(layer, SpatialSelfAttention):
                 layer.fold_alpha()
-        if self.recipe.loss == "multi_label" and not start.tilt:
+        if self.recipe.loss == "multi_label" and not start.trained:
             # From a bias of 0, the first steps spend the ImageNet features on learning that most targets are 0.
             bias = self.model.get_layer("head").output_bias
             bias.assign(np.full(bias.shape, multi_label_base_logit(self.recipe.width_deg)))
@@ -80,12 +121,10 @@ class TiltTask:
         self.network = KerasNetwork(self.model, self.phase.size)
 
     def _samples(self, number: int) -> np.ndarray:
-        return self.stream.batch(number * SET_UP_BATCH, SET_UP_BATCH, self.phase.size)[0]
+        return self.batch(number * SET_UP_BATCH, SET_UP_BATCH)[0]
 
-    def dataset(self, first_step: int, context: tf.distribute.InputContext) -> tf.data.Dataset:
-        count = context.get_per_replica_batch_size(self.batch_size)
-        first = first_step * self.batch_size + context.input_pipeline_id * count
-        return self.stream.dataset(first, count, count * context.num_input_pipelines, self.phase.size)
+    def batch(self, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+        return self.stream.batch(first, count, self.phase.size)
 
     def losses(self, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
         pixels, tilts = batch
@@ -109,16 +148,14 @@ class TiltTask:
         scores |= {f"alpha_{alpha.path.partition('_attention')[0]}": float(alpha.numpy()) for alpha in alphas}
         return scores, loss if self.phase.int8 else loss * FLOAT_HANDICAP
 
-    def save_weights(self, file: Path, progress: Progress) -> None:
+    def describe(self, name: str, score: float) -> str:
+        if name.startswith("within_"):
+            return f"{score:.0%} within {name.removeprefix('within_')}°"
+        return f"{name.removesuffix('_deg')} {score:.2f}°" if name.endswith("_deg") else super().describe(name, score)
+
+    def weights(self, progress: Mapping[str, float]) -> TiltWeights:
         request = self.settings.request
         kind = "photos" if request.data else "built-in scenes"  # never the path: exported files carry this
-        trained_from = {
-            "start": self.settings.start,
-            "preset": request.preset,
-            "data": request.data if request.data in public_sets.NAMES else kind,
-            "photos": len(self.stream.files),
-            "samples": progress.step * self.batch_size,
-            "minutes": round(progress.seconds / 60, 1),
-        }
-        arrays = named_arrays(self.model)
-        TiltWeights(arrays, self.recipe.architecture, self.phase.size, self.phase.int8, trained_from).save(file)
+        data = {"data": request.data if request.data in public_sets.NAMES else kind, "photos": len(self.stream.files)}
+        origin = {"start": self.settings.start, "preset": request.preset, **data, **progress}
+        return TiltWeights(named_arrays(self.model), origin, self.recipe.architecture, self.phase.size, self.phase.int8)

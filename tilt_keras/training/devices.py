@@ -22,6 +22,13 @@ from tilt_keras.core.workers import usable_cores
 
 Result = TypeVar("Result")
 
+CPU_SPLITS = 2
+# Older NVIDIA GPUs have no tensor cores, and are slower in float16.
+FIRST_FLOAT16_CAPABILITY = (7, 0)
+# From glibc's malloc.h.
+M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
+TF_CONFIG_EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
+
 
 class Cluster:
     """Every process must make the same calls in the same order. Only the chief reads or writes the run's folder."""
@@ -78,14 +85,6 @@ class Cluster:
 
 def lost_contact() -> TiltError:
     return TiltError("Lost contact with another worker. Start them all again with the same command to resume.")
-
-
-CPU_SPLITS = 2
-# Older NVIDIA GPUs have no tensor cores, and are slower in float16.
-FIRST_FLOAT16_CAPABILITY = (7, 0)
-# From glibc's malloc.h.
-M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8
-TF_CONFIG_EXAMPLE = '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
 
 
 @cache

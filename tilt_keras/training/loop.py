@@ -7,9 +7,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from dataclasses import asdict
+from typing import Any
 
 import keras
 import numpy as np
@@ -20,52 +19,7 @@ from tqdm import tqdm
 from tilt_keras.core.errors import TiltError
 from tilt_keras.training.devices import Cluster, lost_contact
 from tilt_keras.training.runs import Progress, RunFolder
-
-
-def make_step(
-    strategy: tf.distribute.Strategy,
-    losses: Callable[[Any], tf.Tensor],
-    optimizer: keras.Optimizer,
-    variables: list[keras.Variable],
-    global_batch: int,
-    splits: int,
-) -> Any:
-    """A `tf.function` that takes the next batch from an iterator, trains on it and returns its mean loss.
-
-    Each replica cuts its share into `splits` independent parts. A small network's ops are too short to spread over
-    cores, but whole parts run side by side.
-    """
-
-    # Keras would sum the replicas' gradients after it has clipped them and checked them for overflow. Both must see
-    # the sum, or replicas part ways and the step depends on their number. So the sum is taken here, and only here.
-    getattr(optimizer, "inner_optimizer", optimizer)._all_reduce_sum_gradients = list
-
-    def replica_step(batch: Any) -> tf.Tensor:
-        part_losses, part_gradients = [], []
-        for samples in _split(batch, splits):
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
-                tape.watch([variable.value for variable in variables])
-                part_losses.append(tf.reduce_sum(losses(samples)) / global_batch)
-                scaled = optimizer.scale_loss(part_losses[-1])
-            part_gradients.append(tape.gradient(scaled, variables))
-        gradients = [tf.add_n(parts) for parts in zip(*part_gradients, strict=True)]
-        if strategy.num_replicas_in_sync > 1:
-            gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
-        optimizer.apply(gradients, variables)
-        return tf.add_n(part_losses)
-
-    def step(batches: Iterator[Any]) -> tf.Tensor:
-        return strategy.reduce("SUM", strategy.run(replica_step, (next(batches),)), axis=None)
-
-    return tf.function(step, autograph=False)
-
-
-def _split(batch: Any, splits: int) -> list[Any]:
-    count = tf.nest.flatten(batch)[0].shape[0]
-    sizes = [(count + part) // splits for part in range(splits) if count + part >= splits]
-    parts = zip(*(tf.split(tensor, sizes) for tensor in tf.nest.flatten(batch)), strict=True)
-    return [tf.nest.pack_sequence_as(batch, list(part)) for part in parts]
-
+from tilt_keras.training.task import Task
 
 CHECKPOINT_SECONDS = 30
 MOST_VALIDATIONS = 20
@@ -77,83 +31,36 @@ FIRST_STEP_SECONDS = 0.5
 LOST_CONTACT = (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError)
 
 
-class Task(Protocol):
-    """What the loop trains. A phase is a stretch of the run with one input shape and one kind of arithmetic."""
-
-    model: keras.Model
-    optimizer: keras.Optimizer
-    variables: list[keras.Variable]
-    batch_size: int
-    splits: int
-    phase_starts: list[float]
-
-    def initialize(self) -> None:
-        """Sets the weights that a new run starts from."""
-
-    def enter_phase(self, phase: int, resumed: bool) -> None: ...
-
-    def dataset(self, first_step: int, context: tf.distribute.InputContext) -> tf.data.Dataset: ...
-
-    def losses(self, batch: Any) -> tf.Tensor:
-        """One loss per sample."""
-
-    def learning_rate(self, step: int, share_done: float) -> float: ...
-
-    def validate(self) -> tuple[dict[str, float], float]:
-        """The scores to record, and the figure whose lowest value marks the best weights."""
-
-    def save_weights(self, file: Path, progress: Progress) -> None: ...
-
-
-@dataclass(frozen=True)
-class Budget:
-    """How long a run is, in minutes of training or in steps."""
-
-    minutes: float | None = None
-    steps: int | None = None
-
-    def share_done(self, progress: Progress) -> float:
-        return progress.step / self.steps if self.steps else progress.seconds / (60 * (self.minutes or math.inf))
-
-
-def run_loop(task: Task, run: RunFolder, budget: Budget, cluster: Cluster) -> None:
-    """Trains until the budget is spent, from the run's checkpoint if it has one.
+def run_loop(task: Task, run: RunFolder, cluster: Cluster) -> None:
+    """Trains until the task's budget is spent, from the run's checkpoint if it has one.
 
     Ctrl-C and SIGTERM save a checkpoint and raise KeyboardInterrupt.
     """
-    progress = Progress(**cluster.from_chief(lambda: asdict(_start(task, run, budget))))
+    progress = Progress(**cluster.from_chief(lambda: asdict(_start(task, run))))
     cluster.copy_from_chief([*task.model.weights, *task.optimizer.variables])
     bar_format = "{percentage:3.0f}%|{bar:20}| {desc}"
     with _stop_requests() as stop, tqdm(total=1.0, bar_format=bar_format, leave=False, disable=None) as bar:
-        loop = _Loop(task, run, budget, cluster, progress, bar, stop)
-        while budget.share_done(progress) < 1:
+        loop = _Loop(task, run, cluster, progress, bar, stop)
+        while task.budget.share_done(progress) < 1:
             loop.train_phase()
     cluster.from_chief(lambda: run.finish(progress))
     if cluster.total([stop.is_set()])[0]:
         raise KeyboardInterrupt
 
 
-def _start(task: Task, run: RunFolder, budget: Budget) -> Progress:
+def _start(task: Task, run: RunFolder) -> Progress:
     if not run.has_checkpoint:
-        task.initialize()
         return Progress()
     progress = run.restore_checkpoint(task.model, task.optimizer)
-    logging.info("Resuming at step %d, %.0f%% done.", progress.step, 100 * budget.share_done(progress))
+    logging.info("Resuming at step %d, %.0f%% done.", progress.step, 100 * task.budget.share_done(progress))
     return progress
 
 
 class _Loop:
     def __init__(
-        self,
-        task: Task,
-        run: RunFolder,
-        budget: Budget,
-        cluster: Cluster,
-        progress: Progress,
-        bar: tqdm,
-        stop: threading.Event,
+        self, task: Task, run: RunFolder, cluster: Cluster, progress: Progress, bar: tqdm, stop: threading.Event
     ) -> None:
-        self.task, self.run, self.budget, self.cluster = task, run, budget, cluster
+        self.task, self.run, self.budget, self.cluster = task, run, task.budget, cluster
         self.progress, self.bar, self.stop = progress, bar, stop
         self.saved_at = self.losses_since = progress.seconds
         self.losses: list[float] = []
@@ -172,18 +79,24 @@ class _Loop:
         self.cluster.copy_from_chief(task.model.weights)
         progress.phase = phase
         first_step = progress.step
-        batches = iter(strategy.distribute_datasets_from_function(lambda c: task.dataset(first_step, c)))
+        samples = iter(self.cluster.together(lambda: strategy.distribute_datasets_from_function(self._own_batches)))
         step = make_step(strategy, task.losses, self.optimizer, task.variables, task.batch_size, task.splits)
         while self.budget.share_done(progress) < 1 and self._due_phase() == phase:
             # A phase's first step builds its graph. That is set-up, and would eat the whole budget of a short run.
             self._step(
-                lambda: step(batches), FIRST_STEP_SECONDS if progress.step == first_step else LONGEST_STEP_SECONDS
+                lambda: step(samples), FIRST_STEP_SECONDS if progress.step == first_step else LONGEST_STEP_SECONDS
             )
             if self.cluster.is_chief:
                 self._keep_records()
             if self.is_stopping and self.budget.share_done(progress) < 1:
                 logging.info("Stopped at step %d. The same command resumes the run.", progress.step)
                 raise KeyboardInterrupt
+
+    def _own_batches(self, context: tf.distribute.InputContext) -> tf.data.Dataset:
+        """This process's share of every batch from here on."""
+        count = context.get_per_replica_batch_size(self.task.batch_size)
+        first = self.progress.step * self.task.batch_size + context.input_pipeline_id * count
+        return batches(self.task.batch, first, count, count * context.num_input_pipelines)
 
     def _due_phase(self) -> int:
         share = self.budget.share_done(self.progress)
@@ -242,11 +155,13 @@ class _Loop:
         is_best = progress.best_loss is None or ranking_loss < progress.best_loss
         if is_best:
             progress.best_loss = ranking_loss
-            task.save_weights(self.run.weights_file, progress)
+            task.weights({"samples": row["samples"], "minutes": round(row["minutes"], 1)}).save(self.run.weights_file)
         self.run.write_metrics(progress.rows)
         self._save()
         self.losses_since, self.losses = progress.seconds, []
-        shown = ", ".join(_describe(name, value) for name, value in scores.items() if name.startswith("val_"))
+        shown = ", ".join(
+            task.describe(name.removeprefix("val_"), score) for name, score in scores.items() if "val_" in name
+        )
         with tqdm.external_write_mode():
             status = f"{min(self.budget.share_done(progress), 1):4.0%}, {self._time_left()} left, {speed:.1f} samples/s"
             logging.info("%s. Validation: %s%s", status, shown, " (best)" * is_best)
@@ -259,11 +174,67 @@ class _Loop:
         return tqdm.format_interval(max(0, self.progress.seconds * (1 / self.budget.share_done(self.progress) - 1)))
 
 
-def _describe(name: str, value: float) -> str:
-    name = name.removeprefix("val_")
-    if name.startswith("within_"):
-        return f"{value:.0%} within {name.removeprefix('within_')}°"
-    return f"{name.removesuffix('_deg')} {value:.2f}°" if name.endswith("_deg") else f"{name} {value:.3f}"
+def batches(make: Callable[[int, int], Any], first: int, count: int, stride: int) -> tf.data.Dataset:
+    """`make(start, count)` for a start of `first`, `first + stride` and so on, made ahead and side by side."""
+    example = make(first, 1)
+    parts = tf.nest.flatten(example)
+
+    def load(start: tf.Tensor) -> Any:
+        kinds = [part.dtype for part in parts]
+        loaded = tf.numpy_function(lambda at: tf.nest.flatten(make(int(at), count)), [start], kinds, stateful=False)
+        shaped = [tf.ensure_shape(one, (count, *part.shape[1:])) for one, part in zip(loaded, parts, strict=True)]
+        return tf.nest.pack_sequence_as(example, shaped)
+
+    return tf.data.Dataset.counter(first, stride).map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
+
+
+def make_step(
+    strategy: tf.distribute.Strategy,
+    losses: Callable[[Any], tf.Tensor],
+    optimizer: keras.Optimizer,
+    variables: list[keras.Variable],
+    global_batch: int,
+    splits: int,
+) -> Any:
+    """A `tf.function` that takes the next batch from an iterator, trains on it and returns its mean loss.
+
+    Each replica cuts its share into `splits` independent parts. A small network's ops are too short to spread over
+    cores, but whole parts run side by side.
+    """
+
+    # Keras would sum the replicas' gradients after it has clipped them and checked them for overflow. Both must see
+    # the sum, or replicas part ways and the step depends on their number. So the sum is taken here, and only here.
+    # Keras has no public switch for its own sum.
+    inner = getattr(optimizer, "inner_optimizer", optimizer)
+    if strategy.num_replicas_in_sync > 1 and not hasattr(inner, "_all_reduce_sum_gradients"):
+        raise TiltError(f"Keras {keras.__version__} would sum the devices' gradients twice. Install keras==3.16.")
+    inner._all_reduce_sum_gradients = list
+
+    def replica_step(batch: Any) -> tf.Tensor:
+        part_losses, part_gradients = [], []
+        for samples in _split(batch, splits):
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch([variable.value for variable in variables])
+                part_losses.append(tf.reduce_sum(losses(samples)) / global_batch)
+                scaled = optimizer.scale_loss(part_losses[-1])
+            part_gradients.append(tape.gradient(scaled, variables))
+        gradients = [tf.add_n(parts) for parts in zip(*part_gradients, strict=True)]
+        if strategy.num_replicas_in_sync > 1:
+            gradients = tf.distribute.get_replica_context().all_reduce("SUM", gradients)
+        optimizer.apply(gradients, variables)
+        return tf.add_n(part_losses)
+
+    def step(batches: Iterator[Any]) -> tf.Tensor:
+        return strategy.reduce("SUM", strategy.run(replica_step, (next(batches),)), axis=None)
+
+    return tf.function(step, autograph=False)
+
+
+def _split(batch: Any, splits: int) -> list[Any]:
+    count = tf.nest.flatten(batch)[0].shape[0]
+    sizes = [(count + part) // splits for part in range(splits) if count + part >= splits]
+    parts = zip(*(tf.split(tensor, sizes) for tensor in tf.nest.flatten(batch)), strict=True)
+    return [tf.nest.pack_sequence_as(batch, list(part)) for part in parts]
 
 
 @contextmanager

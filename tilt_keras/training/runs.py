@@ -1,27 +1,32 @@
 """The folder that holds one run: its settings, metrics, curves, best weights and, until it ends, a checkpoint."""
 
 import csv
-import itertools
 import json
 import math
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import filelock
 import keras
-from absl import logging
 from matplotlib.figure import Figure
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing
-from tilt_keras.core.formats import check_stamp, stamp
+from tilt_keras.core.formats import check_stamp, stamp, upgraded
 from tilt_keras.models.weights import assign_arrays, load_arrays, named_arrays, save_arrays
 
-RUNS = Path("runs")
+# A panel's title in curves.png, and what the names of its metrics contain.
+PANELS = {
+    "Loss": "loss",
+    "Share of validation samples": "within",
+    "Error, degrees": "_deg",
+    "Attention α": "alpha",
+    "Average precision": "AP",
+}
 
 
 @dataclass
@@ -33,6 +38,20 @@ class Progress:
     phase: int = -1
     best_loss: float | None = None
     rows: list[dict[str, float]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How long a run is, in minutes of training or in steps."""
+
+    minutes: float | None = None
+    steps: int | None = None
+
+    def share_done(self, progress: Progress) -> float:
+        return progress.step / self.steps if self.steps else progress.seconds / (60 * (self.minutes or math.inf))
+
+    def is_under(self, minutes: float, steps: int) -> bool:
+        return self.steps < steps if self.steps else (self.minutes or 0) < minutes
 
 
 @dataclass(frozen=True)
@@ -146,8 +165,7 @@ class RunFolder:
             record = dict(json.loads((self.path / name).read_bytes()))
         except (ValueError, TypeError) as error:
             raise TiltError(f"{self.path / name} is damaged: {error}") from error
-        check_stamp(record, self.kind, self.path / name)
-        return record
+        return upgraded(record, self.kind, self.path / name)
 
     def _write_json(self, name: str, record: Mapping[str, Any]) -> None:
         with replacing(self.path / name) as partial:
@@ -161,29 +179,6 @@ def runs_in(parent: Path, kind: str = "run") -> list[RunFolder]:
     return sorted(runs, key=lambda run: max(file.stat().st_mtime for file in run.path.glob("[!.]*")))
 
 
-def trained_run(path: Path | None, parent: Path, kind: str) -> RunFolder:
-    """A run that has weights: the one at `path`, or for None the last under `parent`."""
-    runs = [RunFolder(path, kind)] if path else [run for run in runs_in(parent, kind) if run.weights_file.exists()]
-    if not runs:
-        raise TiltError(f"There is no trained run under {parent}/. Train one first, or name its folder with --run.")
-    run = runs[-1]
-    run.read_settings()  # names the trouble if this is no run, or one of another kind
-    if not run.weights_file.exists():
-        raise TiltError(f"{run.path} has no weights yet. They appear with its first validation.")
-    logging.info("Using the best weights of %s%s.", run.path, "" if run.finished else ", which is unfinished")
-    return run
-
-
-# A panel's title, and what the names of its metrics contain.
-PANELS = {
-    "Loss": "loss",
-    "Share of validation samples": "within",
-    "Error, degrees": "_deg",
-    "Attention α": "alpha",
-    "Average precision": "AP",
-}
-
-
 def plot_curves(rows: list[dict[str, float]], file: Path) -> None:
     panels = {title: names for title, part in PANELS.items() if (names := [n for n in rows[-1] if part in n])}
     thousands = [row["samples"] / 1000 for row in rows]
@@ -195,26 +190,3 @@ def plot_curves(rows: list[dict[str, float]], file: Path) -> None:
         axes.grid(alpha=0.3)
         axes.legend(fontsize="small")
     figure.savefig(file, dpi=100)
-
-
-def run_for(parent: Path, kind: str, name: str, is_same_request: Callable[[dict[str, Any]], bool]) -> RunFolder:
-    """The latest unfinished run under `parent` that began with this request, or else the next free name there."""
-    for run in reversed(runs_in(parent, kind)):
-        try:
-            stored = run.read_settings().get("request")
-            if stored and not run.finished and is_same_request(stored):
-                return run
-        except TiltError as error:
-            logging.warning("Passing over a run: %s", error)
-    paths = (parent / f"{name}-{number}" for number in itertools.count(1))
-    return RunFolder(next(path for path in paths if not path.exists()), kind)
-
-
-def check_same_request(run: RunFolder, stored: Any, request: Any) -> None:
-    """Refuses a request, which is a dataclass, that differs from the one that the run began with."""
-    names = (field.name for field in fields(request))
-    if differences := [name.replace("_", " ") for name in names if getattr(stored, name) != getattr(request, name)]:
-        raise TiltError(
-            f"{run.path} is a run with another {' and '.join(differences)} (see its settings.json). "
-            "Resume it with the command that began it, or name another folder."
-        )

@@ -1,105 +1,154 @@
-"""`tilt-keras train` as a function."""
+"""Starts, resumes and reopens the runs of any task."""
 
+import itertools
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import dataclass, fields, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import keras
+import msgspec
 from absl import logging
 
 from tilt_keras.core.errors import TiltError, UsageError
-from tilt_keras.tilt.data.photo_set import PhotoSet, load_photo_set
-from tilt_keras.tilt.presets import PRESETS
-from tilt_keras.tilt.task import TiltTask
+from tilt_keras.core.formats import from_record
 from tilt_keras.training.devices import Cluster, building_for, training_cluster
 from tilt_keras.training.loop import run_loop
-from tilt_keras.training.runs import RUNS, RunFolder, check_same_request, run_for
-from tilt_keras.training.settings import Request, Settings
-from tilt_keras.training.starting_point import StartingPoint
+from tilt_keras.training.runs import RunFolder, runs_in
+from tilt_keras.training.starting_weights import StartingPoint
+from tilt_keras.training.task import Request, Task
 
 
-def train(request: Request, folder: Path | None = None, cluster: Cluster | None = None) -> RunFolder:
+def train(task: type[Task], request: Request, folder: Path | None = None, cluster: Cluster | None = None) -> RunFolder:
     """Starts a run, or resumes the unfinished one with this request.
 
-    With no `folder`, that is looked for under runs/, and a new run gets the next free name there. With several
-    workers, the chief's request counts, and the others only say where their copy of the photos is.
+    With no `folder`, that is looked for among the task's runs, and a new run gets the next free name there. With
+    several workers, the chief's request counts, and the others only say where their copy of the data is.
     """
     cluster = cluster or training_cluster()
+    start = cache(partial(_starting_point, task, request))
+
+    def open_run() -> tuple[str, Any, list[str]]:
+        run = RunFolder(folder, task.RUN_FORMAT) if folder else find_run(task, request)
+        claims.enter_context(run.claimed())
+        # A run that never reached a checkpoint holds nothing to keep.
+        if run.has_checkpoint:
+            stored_settings(task, run, request)
+        else:
+            start()  # a wrong --init fails now, and not after the data has been read
+        return str(run.path), msgspec.to_builtins(request), run.read_held_out() if run.has_checkpoint else []
+
+    def record_start() -> dict[str, Any]:
+        if not run.has_checkpoint:
+            run.write_settings(msgspec.to_builtins(_new_settings(task, request, start(), data, cluster)))
+            run.write_held_out(data.held_out, getattr(data, "digests", None))
+        return run.read_settings()
+
     with ExitStack() as claims:
-        opened = cluster.from_chief(lambda: _open_run(request, folder, claims))
-        run, settings = RunFolder(Path(opened["path"])), Settings.from_record(opened["settings"])
-        weights, leans = settings.request.source_weights, settings.request.measure_leans
-        photos = cluster.together(lambda: load_photo_set(request.data, weights, opened["held_out"], leans))
-        _check_same_photos(photos, cluster)
-        cluster.from_chief(lambda: _record_start(run, settings, photos))
+        path, chiefs_request, held_out = cluster.from_chief(open_run)
+        run = RunFolder(Path(path), task.RUN_FORMAT)
+        local = msgspec.convert(chiefs_request | request.sources, type(request))
+        data = cluster.together(lambda: task.load_data(local, held_out))
+        _check_same_data(data, cluster)
+        settings = from_record(cluster.from_chief(record_start), task.SETTINGS, run.path)
+        cluster.together(lambda: task.check_data(settings, data))
         logging.info("Training the %s preset on %s, in %s.", settings.request.preset, cluster.description, run.path)
         keras.utils.set_random_seed(settings.request.seed)
         with building_for(cluster):
-            task = TiltTask(_with_even_shares(settings, cluster), photos)
-        run_loop(task, run, settings.request.budget, cluster)
+            learner = task(replace(settings, recipe=_with_even_shares(settings.recipe, cluster)), data)
+        cluster.from_chief(lambda: run.has_checkpoint or learner.initialize(start()))
+        run_loop(learner, run, cluster)
     return run
 
 
-def _open_run(request: Request, folder: Path | None, claims: ExitStack) -> dict[str, Any]:
-    run = RunFolder(folder) if folder else _find_run(request)
-    claims.enter_context(run.claimed())
-    # A run that never reached a checkpoint holds nothing to keep.
-    settings = stored_settings(run, request) if run.has_checkpoint else _new_settings(request)
-    held_out = run.read_held_out() if run.has_checkpoint else []
-    return {"path": str(run.path), "settings": asdict(settings), "held_out": held_out}
+def farewell(run: RunFolder, program: str) -> str:
+    if not training_cluster().is_chief:
+        return "Finished. The chief has the run."
+    holds = f"{run.path} holds the best weights, metrics.csv and curves.png"
+    return f"Finished. {holds}.\nNext: {program} export --run {run.path}"
 
 
-def _record_start(run: RunFolder, settings: Settings, photos: PhotoSet) -> None:
-    if not run.has_checkpoint:
-        run.write_settings(asdict(settings))
-        run.write_held_out(photos.held_out, photos.digests)
+@dataclass(frozen=True)
+class TrainedRun:
+    """A run as export and eval see it: its settings, its best weights and its data."""
+
+    task: type[Task]
+    folder: RunFolder
+    settings: Any
+    weights: Any
+
+    @classmethod
+    def open(cls, task: type[Task], path: Path | None) -> "TrainedRun":
+        """The run in a folder, or for None the task's run that was trained last."""
+        kind = task.RUN_FORMAT
+        runs = [RunFolder(path, kind)] if path else [r for r in runs_in(task.RUNS, kind) if r.weights_file.exists()]
+        if not runs:
+            raise TiltError(f"There is no trained run under {task.RUNS}/. Train one, or name its folder with --run.")
+        run = runs[-1]
+        settings = stored_settings(task, run)
+        if not run.weights_file.exists():
+            raise TiltError(f"{run.path} has no weights yet. They appear with its first validation.")
+        logging.info("Using the best weights of %s%s.", run.path, "" if run.finished else ", which is unfinished")
+        return cls(task, run, settings, task.WEIGHTS.load(run.weights_file))
+
+    def data(self, moved_to: Path | str | None = None) -> Any:
+        """Split as it was when the run began."""
+        request = replace(self.settings.request, data=str(moved_to)) if moved_to else self.settings.request
+        for source in request.sources.values():
+            if not moved_to and source and Path(source).is_absolute() and not Path(source).exists():
+                raise TiltError(f"The run's data is no longer in {source}. Name the folder that has it now.")
+        return self.task.load_data(request, self.folder.read_held_out())
 
 
-def _with_even_shares(settings: Settings, cluster: Cluster) -> Settings:
-    batch_size = cluster.shareable(settings.recipe.batch_size)
-    if batch_size != settings.recipe.batch_size:
-        logging.info("The batch grows to %d, so that the devices get equal shares.", batch_size)
-    return replace(settings, recipe=replace(settings.recipe, batch_size=batch_size))
+def find_run(task: type[Task], request: Request) -> RunFolder:
+    """The task's latest unfinished run that began with this request, or else the next free name."""
+    for run in reversed(runs_in(task.RUNS, task.RUN_FORMAT)):
+        try:
+            if not run.finished and stored_settings(task, run).request == request:
+                return run
+        except TiltError as error:
+            logging.warning("Passing over a run: %s", error)
+    paths = (task.RUNS / f"{request.preset}-{number}" for number in itertools.count(1))
+    return RunFolder(next(path for path in paths if not path.exists()), task.RUN_FORMAT)
 
 
-def _check_same_photos(photos: PhotoSet, cluster: Cluster) -> None:
-    summary = [len(photos.train), sorted(photos.held_out)]
-    if cluster.total([cluster.from_chief(lambda: summary) != summary])[0]:
-        raise TiltError("The workers have different photos. Give each the same ones with --data.")
-
-
-def _find_run(request: Request) -> RunFolder:
-    return run_for(RUNS, "run", request.preset, lambda stored: Request.from_record(stored) == request)
-
-
-def stored_settings(run: RunFolder, request: Request) -> Settings:
-    """The settings of a run that began with this request. One that began with another is refused."""
-    settings = Settings.from_record(run.read_settings())
-    check_same_request(run, settings.request, request)
+def stored_settings(task: type[Task], run: RunFolder, request: Request | None = None) -> Any:
+    """A run's settings. A run that began with another `request` is refused."""
+    settings = from_record(run.read_settings(), task.SETTINGS, run.path / "settings.json")
+    names = sorted(field.name for field in fields(request)) if request else []
+    if differences := [name for name in names if getattr(settings.request, name) != getattr(request, name)]:
+        raise TiltError(
+            f"{run.path} is a run with another {' and '.join(differences).replace('_', ' ')} (see its settings.json). "
+            "Resume it with the command that began it, or name another folder."
+        )
     return settings
 
 
-def _new_settings(request: Request) -> Settings:
-    if request.preset not in PRESETS:
-        raise UsageError(f"There is no preset {request.preset}. Choose from {', '.join(PRESETS)}.")
-    recipe = PRESETS[request.preset]
-    start = StartingPoint.named(request.init, recipe.architecture.backbone)
-    if start.tilt:
-        if (preset := start.tilt.trained_from["preset"]) != request.preset:
-            raise TiltError(f"--init {request.init} has the network of --preset {preset}, not {request.preset}.")
-        # The best weights of a run that was stopped early are from before it reached its full size.
-        size = request.size or max(start.tilt.size, recipe.phases[-1].size)
-        recipe = recipe.for_fine_tuning(start.tilt.size, size)
-        recipe = replace(recipe, architecture=start.tilt.architecture)
-    else:
-        recipe = recipe.at_size(request.size or recipe.phases[-1].size)
-        recipe = replace(recipe, frozen=recipe.frozen if start.arrays else ())
-    if request.interval is not None and recipe.loss == "multi_label":
-        recipe = replace(recipe, width_deg=request.interval)
-    recipe = replace(
-        recipe,
-        batch_size=request.batch_size or recipe.batch_size,
-        learning_rate=request.learning_rate or recipe.learning_rate,
-    )
-    return Settings(request, recipe, start.description)
+def _starting_point(task: type[Task], request: Request) -> StartingPoint:
+    if request.preset not in task.PRESETS:
+        raise UsageError(f"There is no preset {request.preset}. Choose from {', '.join(task.PRESETS)}.")
+    start = StartingPoint.named(request.init, task.PRESETS[request.preset].architecture.backbone, task.WEIGHTS)
+    if start.trained and (preset := start.trained.trained_from["preset"]) != request.preset:
+        raise TiltError(f"--init {request.init} has the network of --preset {preset}, not {request.preset}.")
+    return start
+
+
+def _new_settings(task: type[Task], request: Request, start: StartingPoint, data: Any, cluster: Cluster) -> Any:
+    preset = task.PRESETS[request.preset]
+    preset = _with_even_shares(replace(preset, batch_size=request.batch_size or preset.batch_size), cluster)
+    settings = task.new_settings(request, preset, start, data)
+    rate = request.learning_rate or settings.recipe.learning_rate
+    return replace(settings, recipe=replace(settings.recipe, learning_rate=rate))
+
+
+def _with_even_shares(recipe: Any, cluster: Cluster) -> Any:
+    if (batch_size := cluster.shareable(recipe.batch_size)) != recipe.batch_size:
+        logging.info("The batch grows to %d, so that the devices get equal shares.", batch_size)
+    return replace(recipe, batch_size=batch_size)
+
+
+def _check_same_data(data: Any, cluster: Cluster) -> None:
+    summary = [len(getattr(data.train, "images", data.train)), sorted(data.held_out)]
+    if cluster.total([cluster.from_chief(lambda: summary) != summary])[0]:
+        raise TiltError("The workers have different photos. Give each the same ones with --data.")

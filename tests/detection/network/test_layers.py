@@ -5,8 +5,8 @@ import pytest
 import tensorflow as tf
 
 from tests.detection.random_boxes import random_boxes
+from tilt_keras.detection.network.heads import PositionalEncoding, RoIAttention
 from tilt_keras.detection.network.roi_align import levels_of, roi_align
-from tilt_keras.detection.network.roi_attention import PositionalEncoding, RoIAttention
 
 
 def with_random_weights(layer, shape, rng):

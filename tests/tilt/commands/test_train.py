@@ -13,9 +13,9 @@ from tilt_keras.models.weights import TiltWeights
 from tilt_keras.photos.turning import turn_image
 from tilt_keras.tilt.commands import eval as eval_command
 from tilt_keras.tilt.commands import main
+from tilt_keras.tilt.task import TiltRequest, TiltTask
 from tilt_keras.training import train as training
-from tilt_keras.training.loop import Budget
-from tilt_keras.training.settings import Request
+from tilt_keras.training.runs import Budget
 
 
 def exit_status(*arguments):
@@ -28,12 +28,13 @@ def exit_status(*arguments):
 def stopped_at_once(tmp_path, monkeypatch):
     """Runs end as if by Ctrl-C before their first step."""
 
-    def save_and_stop(task, run, budget, strategy):
+    def save_and_stop(task, run, cluster):
         (run.path / "checkpoint.npz").touch()
         raise KeyboardInterrupt
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(training, "TiltTask", lambda *_: None)
+    for method in ("__init__", "initialize"):
+        monkeypatch.setattr(TiltTask, method, lambda *_: None)
     monkeypatch.setattr(training, "run_loop", save_and_stop)
 
 
@@ -42,7 +43,9 @@ def test_the_same_command_finds_its_unfinished_run_and_another_starts_a_new_one(
         assert exit_status("train", "--init", "none", "--minutes", minutes) == 130
     assert sorted(path.name for path in Path("runs").iterdir()) == ["default-1", "default-2"]
     with pytest.raises(TiltError, match="another budget and init"):
-        training.train(Request(None, "default", Budget(minutes=9), "shipped", 0, {}), Path("runs/default-1"))
+        training.train(
+            TiltTask, TiltRequest(preset="default", budget=Budget(minutes=9), init="shipped"), Path("runs/default-1")
+        )
 
 
 def test_a_start_from_nothing_freezes_no_layer_and_fine_tuning_keeps_the_full_size(stopped_at_once):
@@ -59,7 +62,7 @@ def test_leans_are_measured_only_when_asked_for(stopped_at_once, monkeypatch, mo
         Path("photos", name).parent.mkdir(parents=True)
         turn_image(motorcycle, turn).save(Path("photos", name))
     leans = []
-    monkeypatch.setattr(training, "TiltTask", lambda _, photos: leans.append(photos.leans_deg))
+    monkeypatch.setattr(TiltTask, "__init__", lambda _task, _settings, photos: leans.append(photos.leans_deg))
     for flags in ([], ["--measure-leans"]):
         exit_status("train", "--data", "photos", "--init", "none", *flags)
     assert leans == [[], [pytest.approx(3, abs=1.5)]]

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -5,8 +7,9 @@ from PIL import Image
 
 from tilt_keras import angles
 from tilt_keras.tilt.data import samples
-from tilt_keras.tilt.data.samples import SampleStream, turned_disc
+from tilt_keras.tilt.data.samples import TiltSamples, turned_disc
 from tilt_keras.tilt.views import centre_square
+from tilt_keras.training.loop import batches
 
 SIZE = 64
 Y, X = np.mgrid[:SIZE, :SIZE] - (SIZE - 1) / 2
@@ -52,13 +55,13 @@ def test_the_disc_never_reaches_past_the_photos_edge():
 def test_the_stream_is_repeatable_from_any_place_and_follows_the_weights(tmp_path):
     for name, colour in {"dark": "black", "light": "white", "never": "red"}.items():
         Image.new("RGB", (48, 40), colour).save(tmp_path / f"{name}.jpg")
-    stream = SampleStream.of([str(tmp_path / f"{name}.jpg") for name in ("dark", "never", "light")], [1, 0, 3], seed=5)
+    stream = TiltSamples.of([str(tmp_path / f"{name}.jpg") for name in ("dark", "never", "light")], [1, 0, 3], seed=5)
     pixels, tilts = stream.batch(0, 400, 16)
     centres = np.median(pixels[:, 6:10, 6:10], axis=(1, 2))
     assert abs(np.mean(centres[:, 1] > 90) - 0.75) < 0.07
     assert np.all(centres[:, 0] - centres[:, 1] < 100)
     assert np.histogram(tilts, 4, (0, 360))[0].min() > 70
-    second = list(stream.dataset(first=100, count=10, stride=20, size=16).take(2))[1]
+    second = list(batches(partial(stream.batch, size=16), first=100, count=10, stride=20).take(2))[1]
     np.testing.assert_array_equal(second[0], pixels[120:130])
     np.testing.assert_array_equal(second[1], tilts[120:130])
 
@@ -66,8 +69,9 @@ def test_the_stream_is_repeatable_from_any_place_and_follows_the_weights(tmp_pat
 def test_a_photo_that_vanishes_is_passed_over_and_a_set_that_vanishes_is_an_error(tmp_path):
     Image.new("RGB", (48, 40)).save(tmp_path / "kept.jpg")
     (tmp_path / "emptied.jpg").touch()
-    stream = SampleStream.of([str(tmp_path / f"{name}.jpg") for name in ("gone", "emptied", "kept")], [1, 1, 1], seed=0)
+    stream = TiltSamples.of([str(tmp_path / f"{name}.jpg") for name in ("gone", "emptied", "kept")], [1, 1, 1], seed=0)
     assert stream.batch(0, 6, 16)[0].shape == (6, 16, 16, 3)
+    samples = batches(partial(stream.batch, size=16), 0, 2, 2)
     (tmp_path / "kept.jpg").unlink()
     with pytest.raises(tf.errors.OpError, match=r"TiltError: .* have gone"):
-        next(iter(stream.dataset(0, 2, 2, 16)))
+        next(iter(samples))

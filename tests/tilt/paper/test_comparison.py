@@ -11,7 +11,7 @@ from tilt_keras.tilt.paper import comparison
 from tilt_keras.tilt.paper.comparison import multiply_adds
 from tilt_keras.tilt.paper.findings import Plan
 from tilt_keras.tilt.presets import PRESETS, Phase
-from tilt_keras.training.starting_point import StartingPoint
+from tilt_keras.training.starting_weights import StartingPoint
 
 PLAN = Plan(None, samples=32, size=64, interval=1.5, seeds=1, pictures=32, source_weights={})
 
@@ -23,11 +23,11 @@ def test_a_comparison_resumes_and_reports_every_row_and_refuses_another_budget(t
         monkeypatch.setitem(PRESETS, name, replace(preset, phases=(Phase(0, 64),)))
     trained, train = [], comparison.train
 
-    def train_with_one_interruption(request, folder):
+    def train_with_one_interruption(task, request, folder):
         trained.append(request.preset)
         if len(trained) == 2:
             raise KeyboardInterrupt
-        return train(request, folder)
+        return train(task, request, folder)
 
     monkeypatch.setattr(comparison, "train", train_with_one_interruption)
     with pytest.raises(KeyboardInterrupt):

@@ -10,12 +10,12 @@ from tilt_keras.core.arguments import printable, user_path
 from tilt_keras.core.commands import need_modules, need_train_extra
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.native_logs import hidden_native_logs
-from tilt_keras.detection.commands.flags import FORMATS, data_source
+from tilt_keras.core.run_flags import weights_file_of
+from tilt_keras.detection.commands.train import FORMATS, data_source
 from tilt_keras.detection.detections import Detections
 from tilt_keras.detection.detector import Detector
 from tilt_keras.detection.labels.annotations import LabelledSet
 from tilt_keras.detection.labels.datasets import open_split, with_classes
-from tilt_keras.tilt.commands.training_flags import weights_file_of
 
 Figures = Mapping[str, float | None]
 
@@ -58,11 +58,12 @@ def run(arguments: argparse.Namespace) -> int:
 def _labelled(source: str | None, split: str | None, folder: Path | None) -> LabelledSet:
     if folder and not split and (not source or (folder / "settings.json").exists()):
         need_train_extra()
-        from tilt_keras.detection.training.trained_run import TrainedRun
+        from tilt_keras.detection.task import DetectionTask
+        from tilt_keras.training.train import TrainedRun
 
-        trained = TrainedRun.open(folder)
+        trained = TrainedRun.open(DetectionTask, folder)
         if source in (None, trained.settings.request.data):
-            return trained.validation()
+            return trained.data().validation
     if not source:
         raise UsageError("Name the labelled data to score on. With --run alone, it is that run's validation images.")
     return open_split(source, split)
@@ -76,7 +77,7 @@ def _in_litert(model: Path | None) -> tuple[Callable[[Path], Detections], tuple[
 
 def _in_keras(folder: Path) -> tuple[Callable[[Path], Detections], tuple[str, ...]]:
     need_train_extra()
-    from tilt_keras.detection.network.weights import DetectorWeights, compiled
+    from tilt_keras.detection.network.roiattn import DetectorWeights, compiled
 
     weights = DetectorWeights.load(weights_file_of(folder))
     return partial(weights.canvas.detect, network=compiled(weights.network())), weights.class_names

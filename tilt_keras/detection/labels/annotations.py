@@ -81,10 +81,11 @@ class LabelledSet:
 
 @dataclass(frozen=True)
 class Splits:
-    """Both have the same class names."""
+    """Both have the same class names. `held_out` names the validation images, for a run to keep to."""
 
     train: LabelledSet
     validation: LabelledSet
+    held_out: Sequence[str] = ()
 
 
 def joined(parts: Sequence[RawSet]) -> RawSet:

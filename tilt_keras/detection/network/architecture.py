@@ -1,6 +1,5 @@
 """The choices that tell one detector from another. The defaults are the paper's full model."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -40,11 +39,6 @@ class Architecture:
     memory_slots: int = 10
     depth: int = 1
     positions: bool = True
-
-    @classmethod
-    def from_record(cls, record: Mapping[str, Any]) -> "Architecture":
-        """The inverse of `dataclasses.asdict`."""
-        return cls(**{**record, **{name: tuple(record[name]) for name in ("strides", "anchor_scales", "attended")}})
 
     def as_variant(self, name: str) -> "Architecture":
         return replace(self, **VARIANTS[name])

@@ -5,14 +5,13 @@ from dataclasses import replace
 import keras
 
 from tilt_keras.detection.network.architecture import Architecture
-from tilt_keras.models import architecture as tilt
+from tilt_keras.models.backbones import BACKBONES, BackboneOptions
 from tilt_keras.models.conv_norm import ConvNorm
 from tilt_keras.models.imagenet import PIXEL_DEVIATION, PIXEL_MEAN
-from tilt_keras.models.tilt_network import BACKBONES
 
 # All norms are frozen, so that an image's result never depends on its batch.
-PLAIN = tilt.Architecture(attention=None, folded_norm=True)
-BACKBONE_SETTINGS = {
+PLAIN = BackboneOptions(folded_norm=True)
+OPTIONS = {
     "resnet50": PLAIN,
     "mobilenet_v3_large": replace(PLAIN, stem_activation="relu", bounded=True, symmetric_padding=False),
 }
@@ -20,12 +19,10 @@ BACKBONE_SETTINGS = {
 
 def build_backbone(architecture: Architecture, live: bool = False) -> keras.Model:
     """RGB pixels of 0 to 255 to a map for each of the pyramid's strides. See `settle_norms` for a `live` one."""
-    settings = BACKBONE_SETTINGS[architecture.backbone]
+    options = OPTIONS[architecture.backbone]
     pixels = keras.Input((None, None, 3), name="pixels")
     x = keras.layers.Rescaling(1 / PIXEL_DEVIATION, -PIXEL_MEAN / PIXEL_DEVIATION, name="normalise")(pixels)
-    maps = BACKBONES[architecture.backbone](
-        x, replace(settings, folded_norm=False, bounded=False) if live else settings
-    )
+    maps = BACKBONES[architecture.backbone](x, replace(options, folded_norm=False, bounded=False) if live else options)
     return keras.Model(pixels, [maps[stride] for stride in architecture.strides], name="backbone")
 
 

@@ -1,19 +1,22 @@
-"""The whole detector, as in the paper's Figure 1."""
+"""The whole detector, as in the paper's Figure 1, and its weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import keras
 import numpy as np
+import tensorflow as tf
 from keras import ops
 
+from tilt_keras.detection.detector import Canvas, Outputs
 from tilt_keras.detection.network import boxes
 from tilt_keras.detection.network.architecture import Architecture, Branch
-from tilt_keras.detection.network.heads import build_classifier, build_regressor
+from tilt_keras.detection.network.heads import PositionalEncoding, RoIAttention, build_classifier, build_regressor
 from tilt_keras.detection.network.proposals import Level, build_rpn, propose, score_anchors
 from tilt_keras.detection.network.pyramid import build_backbone, build_pyramid
 from tilt_keras.detection.network.roi_align import BINS, levels_of, roi_align
-from tilt_keras.detection.network.roi_attention import PositionalEncoding, RoIAttention
 from tilt_keras.models.int8 import Tensor
+from tilt_keras.models.weights import Weights, assign_arrays
 
 REGRESSION_SCALE = 1.3
 DEVIATIONS = (0.1, 0.1, 0.2, 0.2)
@@ -101,3 +104,22 @@ class RoIAttn(keras.Model):
             for block in self.attention:
                 x = block(x, is_real)
         return x
+
+
+@dataclass(frozen=True)
+class DetectorWeights(Weights):
+    FORMAT, SHIPPED = "detector weights", "underwater"
+
+    architecture: Architecture
+    class_names: tuple[str, ...]
+    canvas: Canvas
+
+    def network(self) -> RoIAttn:
+        network = RoIAttn(self.architecture, len(self.class_names))
+        assign_arrays(network, self.arrays, "the weights file")
+        return network
+
+
+def compiled(network: RoIAttn) -> Callable[[np.ndarray], Outputs]:
+    """The network as a graph, for `Canvas.detect`."""
+    return tf.function(lambda pixels: network(pixels), autograph=False)

@@ -7,7 +7,7 @@ from tilt_keras.core.arguments import printable, user_path
 from tilt_keras.core.commands import need_train_extra, number
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.files import free_name
-from tilt_keras.tilt.commands.training_flags import WEIGHTS, weights_file_of
+from tilt_keras.core.run_flags import WEIGHTS, weights_file_of
 
 MOST_QUERIES = 6
 MOST_ANGLES = 8

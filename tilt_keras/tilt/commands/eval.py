@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING
 from absl import logging
 
 from tilt_keras.core.arguments import add_estimator_flags, printable, user_path, with_progress
+from tilt_keras.core.cache import file_digest
 from tilt_keras.core.commands import need_train_extra, number
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.files import free_name, replacing
-from tilt_keras.tilt.commands.training_flags import data_source, weights_file_of
+from tilt_keras.core.run_flags import weights_file_of
+from tilt_keras.tilt.commands.train import data_source
 from tilt_keras.tilt.data import public_sets
 from tilt_keras.tilt.evaluation.report import as_text
 
 if TYPE_CHECKING:
     from tilt_keras.tilt.evaluation.cases import Case
     from tilt_keras.tilt.views import Network
+    from tilt_keras.training.train import TrainedRun
 
 WORST_CASES = 24
 
@@ -78,7 +81,7 @@ def _local_folder(data: Path) -> Path:
 def _keras_network(arguments: argparse.Namespace) -> "Network":
     file = weights_file_of(arguments.folder)
     need_train_extra()
-    from tilt_keras.models.keras_network import KerasNetwork
+    from tilt_keras.models.tilt_network import KerasNetwork
     from tilt_keras.models.weights import TiltWeights
 
     weights = TiltWeights.load(file)
@@ -88,18 +91,19 @@ def _keras_network(arguments: argparse.Namespace) -> "Network":
 def _held_out_cases(arguments: argparse.Namespace, data: Path | None) -> "list[Case]":
     """The run's validation photos, unless the user named other photos than those that it learned from."""
     from tilt_keras.tilt.evaluation.cases import turned_cases
+    from tilt_keras.tilt.task import TiltTask
     from tilt_keras.training.runs import RunFolder
-    from tilt_keras.training.trained_run import TrainedRun
+    from tilt_keras.training.train import TrainedRun
 
     run = RunFolder(weights_file_of(arguments.folder).parent)
     if not run.started:
         if not data:
             raise UsageError(f"{run.path} is not a run, and knows no photos. Name a folder of photos to score on.")
         return []
-    trained = TrainedRun.open(run.path)
-    if data and not trained.learned_from(data):
+    trained = TrainedRun.open(TiltTask, run.path)
+    if data and not _learned_from(trained, data):
         return []
-    photos = trained.photos(data)
+    photos = trained.data(data)
     names = dict(zip(map(Path, photos.validation), photos.held_out, strict=True))
     return [replace(case, name=names[case.file]) for case in turned_cases(list(names), arguments.turns, arguments.seed)]
 
@@ -113,3 +117,15 @@ def _check(arguments: argparse.Namespace) -> None:
         raise UsageError("--no-attention needs --run. For the shipped model, that is --run exports/default.")
     if arguments.sheet and arguments.sheet.suffix.lower() not in (".jpg", ".jpeg", ".png"):
         raise UsageError("--sheet must end in .jpg or .png.")
+
+
+def _learned_from(trained: "TrainedRun", folder: Path) -> bool:
+    """Whether this is the run's own photo folder, or that folder moved: it has most of its validation photos."""
+    names, digests = trained.folder.read_held_out(), trained.folder.read_held_out_digests()
+    if 2 * sum((folder / name).is_file() for name in names) <= len(names):
+        return False
+    if trained.settings.request.data and folder.resolve() == Path(trained.settings.request.data).resolve():
+        return True
+    # Cameras and data sets use the same names again and again.
+    same = ((folder / name).is_file() and file_digest(folder / name) == digest for name, digest in digests.items())
+    return not digests or any(same)

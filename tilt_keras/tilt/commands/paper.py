@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tilt_keras.core.arguments import user_path
 from tilt_keras.core.commands import need_train_extra, number
-from tilt_keras.tilt.commands.training_flags import add_data_flags
+from tilt_keras.tilt.commands.train import add_data_flags
 
 DEFAULT_SAMPLES, DEFAULT_SIZE = 200_000, 224
 BUILT_IN_SAMPLES, BUILT_IN_SIZE = 640, 64

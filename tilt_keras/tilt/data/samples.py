@@ -7,7 +7,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import tensorflow as tf
 from absl import logging
 
 from tilt_keras import angles
@@ -15,6 +14,22 @@ from tilt_keras.core.errors import TiltError
 from tilt_keras.photos import degradations
 
 NEAR_LEVEL_SIGMA_DEG = 12.0
+
+SMALLEST_DISC = 0.5
+WHOLE_DISC_SHARE = 0.4
+LARGEST_STRETCH = 1.18
+# Beside the middle of a photo that looks up or down, verticals lean although the camera is level.
+CENTRED_SHARE = 0.6
+# In inverse radii of the disc. 0.2 is an ordinary wide lens pitched by about 20°.
+KEYSTONE_SHARE, LARGEST_KEYSTONE = 0.35, 0.2
+# Near its own resolution, a photo shows its pixels and JPEG blocks, and they give the angle away.
+FEWEST_PHOTO_PIXELS_PER_INPUT_PIXEL = 1.2
+DECOY_SHARE = 0.55
+# Users' files have their blocks along the frame. If all decoys did, any other grid would be the photo's own.
+DECOYS_ALONG_THE_FRAME = 0.4
+
+GOLDEN_RATIO = (5**0.5 - 1) / 2
+MOST_MISSING_IN_A_ROW = 100
 
 
 @dataclass(frozen=True)
@@ -39,20 +54,6 @@ class TiltMix:
 
 
 UNIFORM = TiltMix()
-
-
-SMALLEST_DISC = 0.5
-WHOLE_DISC_SHARE = 0.4
-LARGEST_STRETCH = 1.18
-# Beside the middle of a photo that looks up or down, verticals lean although the camera is level.
-CENTRED_SHARE = 0.6
-# In inverse radii of the disc. 0.2 is an ordinary wide lens pitched by about 20°.
-KEYSTONE_SHARE, LARGEST_KEYSTONE = 0.35, 0.2
-# Near its own resolution, a photo shows its pixels and JPEG blocks, and they give the angle away.
-FEWEST_PHOTO_PIXELS_PER_INPUT_PIXEL = 1.2
-DECOY_SHARE = 0.55
-# Users' files have their blocks along the frame. If all decoys did, any other grid would be the photo's own.
-DECOYS_ALONG_THE_FRAME = 0.4
 
 
 def make_sample(photo: np.ndarray, lean_deg: float, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
@@ -118,12 +119,8 @@ def _turn(angle_deg: float) -> np.ndarray:
     return np.array([[cos, -sin, 0], [sin, cos, 0], [0, 0, 1]])
 
 
-GOLDEN_RATIO = (5**0.5 - 1) / 2
-MOST_MISSING_IN_A_ROW = 100
-
-
 @dataclass(frozen=True)
-class SampleStream:
+class TiltSamples:
     """An endless stream of turned samples from upright JPEG files, each drawn in proportion to its weight.
 
     `leans_deg` has each photo's own small tilt, and is empty if they count as level.
@@ -143,7 +140,7 @@ class SampleStream:
         seed: int,
         leans_deg: Sequence[float] = (),
         mix: TiltMix = UNIFORM,
-    ) -> "SampleStream":
+    ) -> "TiltSamples":
         return cls(files, np.cumsum(weights) / np.sum(weights), seed, leans_deg, mix)
 
     def batch(self, first: int, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -157,17 +154,6 @@ class SampleStream:
             tilts[row] = self.mix.draw(rng)
             pixels[row] = make_sample(photo, lean_deg, float(tilts[row]), size, rng)
         return pixels, tilts
-
-    def dataset(self, first: int, count: int, stride: int, size: int) -> tf.data.Dataset:
-        """Batches of `count` samples that start at `first`, `first + stride`, and so on."""
-
-        def load(start: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            pixels, tilts = tf.numpy_function(
-                lambda start: self.batch(int(start), count, size), [start], (tf.uint8, tf.float32), stateful=False
-            )
-            return tf.ensure_shape(pixels, (count, size, size, 3)), tf.ensure_shape(tilts, (count,))
-
-        return tf.data.Dataset.counter(first, stride).map(load, num_parallel_calls=tf.data.AUTOTUNE).prefetch(2)
 
     def _photo(self, index: int) -> tuple[np.ndarray, float]:
         """That photo and its lean, or the next one's if it has gone since the run began."""

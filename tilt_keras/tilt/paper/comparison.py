@@ -2,6 +2,8 @@
 
 import json
 import math
+import platform
+import timeit
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -10,56 +12,27 @@ import keras
 import numpy as np
 from absl import logging
 from ai_edge_litert import schema_py_generated as schema
+from ai_edge_litert.interpreter import Interpreter
 
-import android_benchmark
 from tilt_keras import angles
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing
 from tilt_keras.core.formats import stamp
 from tilt_keras.core.native_logs import hidden_native_logs
-from tilt_keras.export.conversion import convert
-from tilt_keras.models.keras_network import KerasNetwork
+from tilt_keras.models.tilt_network import KerasNetwork
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.tilt.data.photo_set import load_photo_set
 from tilt_keras.tilt.evaluation.cases import TurnedSet
+from tilt_keras.tilt.export import convert
 from tilt_keras.tilt.paper.findings import PAPER_SIZE, ROWS, Cost, Findings, Plan, run_name
 from tilt_keras.tilt.paper.report import markdown, plot_comparison
+from tilt_keras.tilt.task import TiltTask
 from tilt_keras.training.devices import training_cluster
 from tilt_keras.training.runs import RunFolder, runs_in
 from tilt_keras.training.train import stored_settings, train
 
+TURNS, RUNS_PER_TURN = 6, 10
 STATISTICS = ("/mean", "/variance", "/bounds")
-
-
-def parameters(weights: TiltWeights) -> int:
-    return sum(array.size for name, array in weights.arrays.items() if not name.endswith(STATISTICS))
-
-
-def multiply_adds(content: bytes) -> int:
-    """Those of the file's convolutions, dense layers and matrix products, for one picture."""
-    graph = schema.ModelT.InitFromPackedBuf(content).subgraphs[0]
-    total = 0
-    for operator in graph.operators:
-        shapes = [graph.tensors[index].shape for index in operator.inputs[:2]]
-        match operator.builtinOptions:
-            case schema.Conv2DOptionsT() | schema.FullyConnectedOptionsT():
-                per_output = math.prod(shapes[1][1:].tolist())
-            case schema.DepthwiseConv2DOptionsT():
-                per_output = math.prod(shapes[1][:-1].tolist())
-            case schema.BatchMatMulOptionsT(adjX=transposed):
-                per_output = int(shapes[0][-2 if transposed else -1])
-            case _:
-                continue
-        total += per_output * math.prod(graph.tensors[operator.outputs[0]].shape.tolist())
-    return total
-
-
-def latencies_ms(files: Sequence[Path]) -> tuple[list[float], str]:
-    """Each file's time on one thread, with the files taking turns, and what they were timed on."""
-    results = android_benchmark.time_on_host(files, android_benchmark.Plan(threads=(1,), rounds=3, runs=20))
-    if failures := results.failures():
-        raise TiltError(" ".join(failures))
-    return [row.figures.typical_ms for row in results.rows if row.figures], str(results.target)
 
 
 TABLE, RESULTS, CURVES = "table.md", "results.json", "curves.png"
@@ -74,7 +47,7 @@ def compare(plan: Plan, folder: Path) -> str | None:
     for number, ((row, seed), run) in enumerate(runs.items(), 1):
         if not cluster.from_chief(lambda run=run: run.finished):  # type: ignore[misc]
             logging.info("Run %d of %d: %s, seed %d.", number, len(runs), row.title, seed)
-            train(plan.request(row, seed), run.path)
+            train(TiltTask, plan.request(row, seed), run.path)
             keras.backend.clear_session()
     if not cluster.is_chief:
         return None
@@ -101,7 +74,7 @@ def _check_folder(plan: Plan, folder: Path) -> None:
     ours = [run for run in runs_in(folder) if run.path.name in requests]
     for run in ours:
         if run.finished or run.has_checkpoint:
-            stored_settings(run, requests[run.path.name])
+            stored_settings(TiltTask, run, requests[run.path.name])
     if not ours and any(path.name not in requests for path in folder.glob("[!.]*")):
         raise TiltError(f"{folder} holds other files. Name a new or empty folder for the comparison.")
 
@@ -128,5 +101,38 @@ def _costs(runs: dict[str, RunFolder]) -> tuple[dict[str, Cost], str]:
                 partial.write_bytes(convert(replace(weights, size=PAPER_SIZE).network(batch=1), "float32", 1.0))
         files.append(file)
         counts.append((parameters(weights), multiply_adds(file.read_bytes())))
-    latencies, timed_on = latencies_ms(files)
+    latencies, timed_on = _latencies_ms(files), f"This computer, not a phone: {platform.system()}, {platform.machine()}"
     return {preset: Cost(*count, ms) for preset, count, ms in zip(runs, counts, latencies, strict=True)}, timed_on
+
+
+def parameters(weights: TiltWeights) -> int:
+    return sum(array.size for name, array in weights.arrays.items() if not name.endswith(STATISTICS))
+
+
+def multiply_adds(content: bytes) -> int:
+    """Those of the file's convolutions, dense layers and matrix products, for one picture."""
+    graph = schema.ModelT.InitFromPackedBuf(content).subgraphs[0]
+    total = 0
+    for operator in graph.operators:
+        shapes = [graph.tensors[index].shape for index in operator.inputs[:2]]
+        match operator.builtinOptions:
+            case schema.Conv2DOptionsT() | schema.FullyConnectedOptionsT():
+                per_output = math.prod(shapes[1][1:].tolist())
+            case schema.DepthwiseConv2DOptionsT():
+                per_output = math.prod(shapes[1][:-1].tolist())
+            case schema.BatchMatMulOptionsT(adjX=transposed):
+                per_output = int(shapes[0][-2 if transposed else -1])
+            case _:
+                continue
+        total += per_output * math.prod(graph.tensors[operator.outputs[0]].shape.tolist())
+    return total
+
+
+def _latencies_ms(files: Sequence[Path]) -> list[float]:
+    """Each file's median time on one thread. They take turns, so that a change in the machine's speed falls on all."""
+    with hidden_native_logs():
+        interpreters = [Interpreter(str(file), num_threads=1) for file in files]
+        for interpreter in interpreters:
+            interpreter.allocate_tensors()
+    turns = [[timeit.repeat(one.invoke, repeat=RUNS_PER_TURN, number=1) for one in interpreters] for _ in range(TURNS)]
+    return (1000 * np.median(turns, axis=(0, 2))).tolist()

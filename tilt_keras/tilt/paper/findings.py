@@ -1,15 +1,18 @@
 """What is compared and on what budget, and the figures that come of it, as results.json stores them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from tilt_keras.training.loop import Budget
-from tilt_keras.training.settings import Request
+from tilt_keras.tilt.task import TiltRequest
+from tilt_keras.training.runs import Budget
 
 BATCH_SIZE = 16
 PAPER_SIZE = 224
+
+RESAMPLES = 2000
+LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -54,17 +57,13 @@ class Plan:
         """Each row and seed. The first seed's come first, so that a table is whole as early as can be."""
         return [(row, seed) for seed in range(self.seeds) for row in ROWS if seed == 0 or row.repeat]
 
-    def request(self, row: Row, seed: int) -> Request:
-        shared = Request(self.data, row.preset, Budget(steps=self.steps), "imagenet", seed, self.source_weights)
-        return replace(shared, batch_size=self.batch_size, interval=self.interval, size=self.size)
+    def request(self, row: Row, seed: int) -> TiltRequest:
+        shared = {name: getattr(self, name) for name in ("data", "source_weights", "batch_size", "interval", "size")}
+        return TiltRequest(preset=row.preset, budget=Budget(steps=self.steps), seed=seed, **shared)
 
 
 def run_name(preset: str, seed: int) -> str:
     return f"{preset}-seed-{seed}"
-
-
-RESAMPLES = 2000
-LEVEL = 0.95
 
 
 @dataclass(frozen=True)

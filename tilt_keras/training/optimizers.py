@@ -1,4 +1,4 @@
-"""The default preset's optimiser: Muon (Jordan et al., 2024) for 1 × 1 convolutions, Adam for everything else."""
+"""The warm-up, and the default presets' optimiser: Muon (Jordan et al., 2024) for 1 × 1 kernels, Adam for the rest."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,6 +7,10 @@ import keras
 from keras import ops
 
 from tilt_keras.models.int8 import Tensor
+
+WARM_UP_SHARE = 0.1
+KERNEL_DECAY = 0.01
+GRADIENT_NORM = 5.0
 
 MOMENTUM = 0.9
 SQUARES_MOMENTUM = 0.99
@@ -28,6 +32,11 @@ ADAM_SHARES = {
 # By Adam, the attention's matrices barely move. By Muon they do, but then a free α sinks to 0 to silence their noise.
 HELD_ALPHA_ADAM_SHARES = ADAM_SHARES | {"alpha": 0.0, "position_slopes": 6.0}
 HELD_ALPHA_MATRICES = ("_attention/",)
+
+
+def warmth(step: int, share_done: float, warm_up_steps: int) -> float:
+    """A share of the rate, which rises to 1 over so many steps or a tenth of the run, whichever is sooner."""
+    return min(1, max((step + 1) / warm_up_steps, share_done / WARM_UP_SHARE))
 
 
 class Muon(keras.optimizers.Optimizer):

@@ -1,16 +1,44 @@
-"""MobileNetV3-Large (Howard et al., 2019, table 1), with the places where SA-MobileNet adds attention."""
+"""MobileNetV3-Large (Howard et al., 2019, table 1) with SA-MobileNet's attention, and ResNet-50 (He et al., 2016)."""
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 import keras
+import msgspec
 
-from tilt_keras.models.architecture import Architecture
-from tilt_keras.models.attention import SpatialSelfAttention
-from tilt_keras.models.channel_gain import ChannelGain
+from tilt_keras.models.attention import STORED_FAINT_START, SpatialSelfAttention
 from tilt_keras.models.conv_norm import Activation, ConvNorm
+from tilt_keras.models.gates import ChannelGain, SqueezeExcite
 from tilt_keras.models.int8 import Int8Range, Tensor
-from tilt_keras.models.squeeze_excite import SqueezeExcite
+
+Backbone = Literal["mobilenet_v3_large", "resnet50"]
+
+
+class Attention(msgspec.Struct, frozen=True, rename={"faint_start": STORED_FAINT_START}):
+    """See `SpatialSelfAttention`. `pooled` shrinks keys and values to the size of the network's last map."""
+
+    reduction_ratio: int = 8
+    pooled: bool = False
+    positions: bool = False
+    scaled: bool = False
+    faint_start: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class BackboneOptions:
+    """The defaults are the backbone as published.
+
+    See `ConvNorm` for `folded_norm`, `bounded` and `symmetric_padding`, and `ChannelGain` for `shortcut_gain`.
+    """
+
+    backbone: Backbone = "mobilenet_v3_large"
+    attention: Attention | None = None
+    stem_activation: Activation = "hard_swish"
+    folded_norm: bool = False
+    bounded: bool = False
+    symmetric_padding: bool = True
+    shortcut_gain: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,26 +77,23 @@ TOP_FILTERS = 960
 LAST_STRIDE = 32
 
 
-def mobilenet_v3_large(x: Tensor, architecture: Architecture) -> dict[int, Tensor]:
+def mobilenet_v3_large(x: Tensor, options: BackboneOptions) -> dict[int, Tensor]:
     """The last map of each size, by stride, for normalised pictures `x`."""
     conv = partial(
-        ConvNorm,
-        folded=architecture.folded_norm,
-        bounded=architecture.bounded,
-        symmetric_padding=architecture.symmetric_padding,
+        ConvNorm, folded=options.folded_norm, bounded=options.bounded, symmetric_padding=options.symmetric_padding
     )
-    x = conv(STEM_FILTERS, 3, 2, architecture.stem_activation, name="stem")(x)
+    x = conv(STEM_FILTERS, 3, 2, options.stem_activation, name="stem")(x)
     stride, maps = 2, {}
     for block in BLOCKS:
-        x = _inverted_residual(x, block, conv, architecture.shortcut_gain and block is BLOCKS[0])
+        x = _inverted_residual(x, block, conv, options.shortcut_gain and block is BLOCKS[0])
         stride *= block.stride
-        if block.attention and (attention := architecture.attention):
+        if block.attention and (attention := options.attention):
             x = SpatialSelfAttention(
                 attention.reduction_ratio,
                 pool_size=LAST_STRIDE // stride if attention.pooled else 1,
                 positions=attention.positions,
                 scaled=attention.scaled,
-                wakeful=attention.wakeful,
+                faint_start=attention.faint_start,
                 name=f"{block.name}_attention",
             )(x)
         maps[stride] = x
@@ -87,3 +112,50 @@ def _inverted_residual(inputs: Tensor, block: Block, conv: "partial[ConvNorm]", 
         shortcut = ChannelGain(name=f"{block.name}_shortcut")(inputs) if shortcut_gain else inputs
         x = Int8Range(name=f"{block.name}_sum")(keras.layers.Add(name=f"{block.name}_add")([shortcut, x]))
     return x
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    blocks: int
+    width: int
+    stride: int
+
+
+RESNET_STEM_FILTERS = 64
+STAGES = (
+    Stage("stage1", blocks=3, width=64, stride=1),
+    Stage("stage2", blocks=4, width=128, stride=2),
+    Stage("stage3", blocks=6, width=256, stride=2),
+    Stage("stage4", blocks=3, width=512, stride=2),
+)
+EXPANSION = 4
+
+
+def resnet50(x: Tensor, options: BackboneOptions) -> dict[int, Tensor]:
+    """The last map of each size, by stride, for normalised pictures `x`."""
+    conv = partial(ConvNorm, folded=options.folded_norm)
+    x = conv(RESNET_STEM_FILTERS, 7, 2, "relu", name="stem")(x)
+    # After a ReLU, padding with zeros is the same as PyTorch's padding with -∞.
+    x = keras.layers.MaxPooling2D(3, 2, name="stem_pool")(keras.layers.ZeroPadding2D(1, name="stem_pad")(x))
+    stride, maps = 4, {}
+    for stage in STAGES:
+        for number in range(stage.blocks):
+            x = bottleneck(x, f"{stage.name}_{number}", stage.width, 1 if number else stage.stride, conv)
+        stride *= stage.stride
+        maps[stride] = x
+    return maps
+
+
+def bottleneck(inputs: Tensor, name: str, width: int, stride: int, conv: "partial[ConvNorm]") -> Tensor:
+    x = conv(width, activation="relu", name=f"{name}_conv1")(inputs)
+    # The stride is here, as timm's weights have it.
+    x = conv(width, 3, stride, "relu", name=f"{name}_conv2")(x)
+    x = conv(EXPANSION * width, name=f"{name}_conv3")(x)
+    if inputs.shape[-1] != x.shape[-1]:
+        inputs = conv(EXPANSION * width, 1, stride, name=f"{name}_shortcut")(inputs)
+    x = keras.layers.ReLU(name=f"{name}_relu")(keras.layers.Add(name=f"{name}_add")([inputs, x]))
+    return Int8Range(name=f"{name}_sum")(x)
+
+
+BACKBONES = {"mobilenet_v3_large": mobilenet_v3_large, "resnet50": resnet50}

@@ -1,59 +1,29 @@
-"""The weights that `roiattn train --init` names: ImageNet, the shipped detector, a run, a file, or nothing."""
+"""A detector's first weights: a backbone fitted to the images, or a trained detector with other classes."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
 
 from tilt_keras.detection.detections import indices_in
-from tilt_keras.detection.detector import shipped_file
 from tilt_keras.detection.network.heads import BOX_DELTAS, CLASS_LOGITS
 from tilt_keras.detection.network.pyramid import build_backbone
-from tilt_keras.detection.network.roiattn import RoIAttn
-from tilt_keras.detection.network.weights import DetectorWeights
-from tilt_keras.models.architecture import Backbone
+from tilt_keras.detection.network.roiattn import DetectorWeights, RoIAttn
 from tilt_keras.models.conv_norm import EPSILON, ConvNorm
-from tilt_keras.models.weights import assign_arrays, named_arrays
-from tilt_keras.training import starting_point as tilt
-from tilt_keras.training.runs import RunFolder
+from tilt_keras.training.starting_weights import settle_norms
 
 # With 12,544 inputs of unit size, the first dense layer would be unstable at the paper's rate.
 SGD_LATERAL_DEVIATION = 0.3
 
 
-@dataclass(frozen=True)
-class StartingPoint:
-    """Either a `detector` to fine-tune, or a backbone's `arrays`, which are empty for a random start."""
-
-    description: Any
-    detector: DetectorWeights | None = None
-    arrays: dict[str, np.ndarray] = field(default_factory=dict)
-
-    @classmethod
-    def named(cls, init: str, backbone: Backbone) -> "StartingPoint":
-        path = shipped_file("weights.npz") if init == "shipped" else Path(init)
-        if init in ("imagenet", "none") or path.suffix.lower() == ".safetensors" or not path.exists():
-            start = tilt.StartingPoint.named(init, backbone)
-            return cls(start.description, arrays=start.arrays)
-        weights = DetectorWeights.load(RunFolder(path).weights_file if path.is_dir() else path)
-        return cls(weights.trained_from, detector=weights)
-
-    def apply(self, network: RoIAttn, class_names: Sequence[str], samples: Callable[[int], np.ndarray]) -> None:
-        """Sets the network's weights. `samples(n)` is the nth of some batches of training pictures."""
-        if self.detector:
-            assign_arrays(network, for_classes(self.detector, class_names, named_arrays(network)), "the --init weights")
-            return
-        if self.arrays:
-            assign_arrays(network.backbone, self.arrays, "the --init file", optional=("/bounds",))
-        if network.architecture.backbone == "mobilenet_v3_large":
-            tilt.settle_norms(network.backbone, build_backbone(network.architecture, live=True), samples)
-            _standardize_laterals(network, samples(0), deviation=1.0)
-        else:
-            _standardize_laterals(network, samples(0), SGD_LATERAL_DEVIATION)
-            _absorb_norms(network.pyramid)
+def settle(network: RoIAttn, samples: Callable[[int], np.ndarray]) -> None:
+    """Fits the frozen norms of an untrained detector to its images. `samples(n)` is the nth of some batches of them."""
+    if network.architecture.backbone == "mobilenet_v3_large":
+        settle_norms(network.backbone, build_backbone(network.architecture, live=True), samples)
+        _standardize_laterals(network, samples(0), deviation=1.0)
+    else:
+        _standardize_laterals(network, samples(0), SGD_LATERAL_DEVIATION)
+        _absorb_norms(network.pyramid)
 
 
 def _standardize_laterals(network: RoIAttn, pictures: np.ndarray, deviation: float) -> None:
