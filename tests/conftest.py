@@ -7,6 +7,8 @@ import pytest
 import skimage.data
 from PIL import Image
 
+from tests.stand_ins import light_finder, rectangle_finder
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
@@ -33,6 +35,29 @@ def motorcycle():
 def cameraman():
     """A real, level outdoor photo."""
     return Image.fromarray(skimage.data.camera()).convert("RGB")
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    """A tilt model that measures `stand_ins.sky` exactly."""
+    (file := tmp_path_factory.mktemp("model") / "light.tflite").write_bytes(light_finder())
+    return file
+
+
+@pytest.fixture(scope="session")
+def stand_in_detector(tmp_path_factory):
+    (file := tmp_path_factory.mktemp("model") / "rectangles.tflite").write_bytes(rectangle_finder())
+    return file
+
+
+@pytest.fixture
+def usual_umask():
+    """New files are readable by everyone, unless the program sees to it."""
+    if os.name == "nt":
+        pytest.skip("Windows has no permission bits")
+    earlier = os.umask(0o022)
+    yield
+    os.umask(earlier)
 
 
 @pytest.fixture

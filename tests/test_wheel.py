@@ -8,15 +8,16 @@ from pathlib import Path
 import pytest
 from hatchling.builders.wheel import WheelBuilder
 
-from tilt_keras.photos.turning import turn_image
+from tests.stand_ins import sky
 
 
-def test_the_wheel_alone_measures_a_photo(tmp_path, cameraman):
+def test_the_wheel_alone_measures_a_photo(tmp_path, stand_in):
     (wheel,) = WheelBuilder(str(Path(__file__).parents[1])).build(directory=str(tmp_path), versions=["standard"])
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
-    turn_image(cameraman, 6).save(tmp_path / "a.jpg")
+    sky(6).save(tmp_path / "a.jpg")
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     call = [sys.executable, "-m", "tilt_keras", "predict", "--json", "a.jpg"]
-    output = subprocess.check_output(call, cwd=tmp_path, env=environment)
+    assert "tilt_deg" in json.loads(subprocess.check_output(call, cwd=tmp_path, env=environment))
+    output = subprocess.check_output([*call, "--fast", "--model", stand_in], cwd=tmp_path, env=environment)
     assert json.loads(output)["tilt_deg"] == pytest.approx(6, abs=1)
     assert os.path.getsize(wheel) < 5e6

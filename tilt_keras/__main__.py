@@ -1,4 +1,9 @@
-from tilt_keras.tilt.commands import main
+from tilt_keras.core.interrupts import start_program
+
+
+def main() -> None:
+    start_program("tilt_keras.tilt.commands")
+
 
 if __name__ == "__main__":
     main()

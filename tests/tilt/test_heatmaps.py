@@ -35,8 +35,15 @@ def test_the_scale_holds_the_highest_weight_of_any_module(maps):
     assert (heat_scale([uniform]).vmax, heat_scale([uniform, *maps.modules]).vmax) == (2, 32)
 
 
+@pytest.mark.parametrize("mode", [0o600, 0o644])
+def test_the_figure_is_as_private_as_its_photo(maps, tmp_path, usual_umask, mode):
+    (photo := tmp_path / "photo.jpg").touch(mode)
+    assert save_figure(draw_figure(maps, "", ""), tmp_path / "figure.png", photo).stat().st_mode & 0o777 == mode
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(("suffix", "start"), [(".JPG", b"\xff\xd8"), (".pdf", b"%PDF"), (".svg", b"<?xml")])
 def test_any_name_is_drawn_in_any_format(maps, tmp_path, suffix, start):
-    save_figure(draw_figure(maps, "$\\oops{$ 写真\udcff.jpg", "$^$"), file := tmp_path / f"figure{suffix}")
+    figure = draw_figure(maps, "$\\oops{$ 写真\udcff.jpg", "$^$")
+    file = save_figure(figure, tmp_path / f"figure{suffix}", tmp_path / "photo.jpg")
     assert file.read_bytes().startswith(start)

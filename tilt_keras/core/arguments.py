@@ -1,4 +1,4 @@
-"""What `predict`, `straighten` and `eval` share: their flags, and one line of output per photo."""
+"""What the commands that go through photos share: their flags, and one line of output per photo."""
 
 import argparse
 import glob
@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from tqdm import tqdm
 
 from tilt_keras.core.commands import number
+from tilt_keras.core.files import naming
 
 Item = TypeVar("Item")
 
@@ -56,8 +57,9 @@ def with_progress(items: Iterable[Item], total: int) -> Iterable[Item]:
 def print_line(record: Mapping[str, Any], sentence: str, as_json: bool) -> None:
     """`record` as JSON, or the file's name and the sentence. Without JSON, a failure goes to stderr."""
     stream = sys.stderr if "error" in record and not as_json else sys.stdout
-    tqdm.write(json.dumps(record) if as_json else printable(f"{record['file']}: {sentence}"), file=stream)
-    stream.flush()
+    with naming("stdout"):
+        tqdm.write(json.dumps(record) if as_json else printable(f"{record['file']}: {sentence}"), file=stream)
+        stream.flush()
 
 
 def printable(text: str) -> str:

@@ -1,6 +1,7 @@
 """What every command shares: parsing, logging, exit statuses, and errors as one line."""
 
 import argparse
+import importlib.metadata
 import importlib.util
 import logging as standard_logging
 import os
@@ -13,15 +14,19 @@ from absl import app, logging
 from absl.flags import argparse_flags
 
 from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.core.files import naming
+from tilt_keras.core.interrupts import INTERRUPTED
 from tilt_keras.core.native_logs import allow_hiding, hidden_native_logs
 
-INTERRUPTED = 130
 TRAIN_EXTRA = ("tensorflow", "keras", "huggingface_hub", "safetensors", "matplotlib")
 
 
 def make_parser(program: str, description: str) -> argparse.ArgumentParser:
-    """A parser that also takes absl's flags, such as --verbosity and --flagfile."""
-    return argparse_flags.ArgumentParser(prog=program, description=description, allow_abbrev=False)
+    """A parser that also takes --version and absl's flags, such as --verbosity and --flagfile."""
+    parser = argparse_flags.ArgumentParser(prog=program, description=description, allow_abbrev=False)
+    version = next((found.version for found in importlib.metadata.distributions(name="tilt-keras")), "(not installed)")
+    parser.add_argument("--version", action="version", version=f"{program} {version}")
+    return parser
 
 
 def run_commands(
@@ -47,16 +52,21 @@ def run_program(parser: argparse.ArgumentParser, argv: Sequence[str] | None = No
         allow_hiding()
         try:
             status = arguments.run(arguments)
-            sys.stdout.flush()
+            with naming("stdout"):
+                sys.stdout.flush()
             return status
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
         except (TiltError, OSError) as error:
             print(f"{parser.prog}: {error}", file=sys.stderr)
             return 2 if isinstance(error, UsageError) else 1
         except KeyboardInterrupt:
             return INTERRUPTED
+        finally:
+            try:
+                sys.stdout.flush()
+            except OSError:  # Python would try again as it exits, and complain
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     arguments = [parser.prog, *(sys.argv[1:] if argv is None else argv)]

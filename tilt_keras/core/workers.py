@@ -1,15 +1,17 @@
 """Runs one job over many photos on all cores, in order, with only a few photos in memory at a time."""
 
-import contextlib
 import itertools
 import multiprocessing
 import os
 import signal
 import threading
+import traceback
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache
+from queue import SimpleQueue
 from typing import Any, TypeVar
 
 import cv2
@@ -25,9 +27,12 @@ Result = TypeVar("Result")
 ITEMS_PER_WORKER = 2
 MOST_WORKERS = 32
 BYTES_PER_WORKER = 700_000_000
+WORKER_DIED = (
+    "A worker process died on one of the next few photos, perhaps for lack of memory. With --workers 1, the photo "
+    "after the last line printed is the one."
+)
 
-_job: Callable[[Any], Any]
-_heavy_work: contextlib.AbstractContextManager[Any] = threading.Lock()
+_heavy_work: AbstractContextManager[Any] = threading.Lock()
 
 
 def usable_cores() -> int:
@@ -46,43 +51,68 @@ def map_in_order(
         yield from map(job, items)
         return
     context = multiprocessing.get_context("spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (make_job, context.Lock()))
-    try:
-        submitted = (pool.submit(_run_job, item) for item in items)
+    idle: SimpleQueue[Any] = SimpleQueue()
+
+    def ask(item: Item) -> Result:
+        pipe = idle.get()
+        try:
+            pipe.send(item)
+            result, error = pipe.recv()
+        except (EOFError, OSError):
+            raise TiltError(WORKER_DIED) from None
+        finally:
+            idle.put(pipe)
+        if error:
+            raise error
+        return result
+
+    # ProcessPoolExecutor can only wait for its workers, and hangs if Ctrl-C interrupts that. These write no files, so
+    # they are simply killed.
+    with ExitStack() as stack:
+        threads = ThreadPoolExecutor(workers)
+        stack.callback(threads.shutdown, cancel_futures=True)
+        # Workers inherit the hidden stderr, so that one which Ctrl-C hits while it starts goes quietly.
+        with hidden_native_logs():
+            lock = context.Lock()
+            for _ in range(workers):
+                ours, theirs = context.Pipe()
+                process = context.Process(target=_work, args=(make_job, theirs, lock), daemon=True)
+                with theirs:
+                    process.start()
+                stack.callback(process.join)
+                stack.callback(process.kill)
+                idle.put(ours)
+        submitted = (threads.submit(ask, item) for item in items)
         waiting = deque(itertools.islice(submitted, 2 * workers))
         while waiting:
             result = waiting.popleft().result()
             waiting.extend(itertools.islice(submitted, 1))
             yield result
-    except BrokenProcessPool:
-        raise TiltError(
-            "A worker process died on one of the next few photos, perhaps for lack of memory. With --workers 1, the "
-            "photo after the last line printed is the one."
-        ) from None
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
-def one_at_a_time() -> contextlib.AbstractContextManager[Any]:
+def one_at_a_time() -> AbstractContextManager[Any]:
     """A lock that all workers share, for work that takes gigabytes."""
     return _heavy_work
 
 
-def _start_worker(make_job: Callable[[], Callable[[Any], Any]], lock: Any) -> None:
-    global _job, _heavy_work
+def _work(make_job: Callable[[], Callable[[Any], Any]], pipe: Any, lock: Any) -> None:
+    global _heavy_work
+    _heavy_work = lock
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     threading.Thread(target=_end_with_parent, daemon=True).start()
     cv2.setNumThreads(1)
     allow_hiding()
-    with hidden_native_logs():
-        _job, _heavy_work = make_job(), lock
+    job = cache(hidden_native_logs()(make_job))  # made on first use, so that a failure reaches the parent
+    while True:
+        item = pipe.recv()
+        try:
+            pipe.send((job()(item), None))
+        except Exception as error:
+            error.add_note(f"In a worker: {traceback.format_exc()}")
+            pipe.send((None, error))
 
 
 def _end_with_parent() -> None:
     if parent := multiprocessing.parent_process():
         parent.join()
         os._exit(1)
-
-
-def _run_job(item: Any) -> Any:
-    return _job(item)

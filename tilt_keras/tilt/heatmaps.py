@@ -1,5 +1,6 @@
 """The paper's Figure 4: a block for each query, with a column for each turn and a row for each module."""
 
+import io
 import math
 import warnings
 from pathlib import Path
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 from matplotlib.patheffects import withStroke
 
-from tilt_keras.core.files import replacing
+from tilt_keras.core.outputs import write_new
 from tilt_keras.tilt.attention_maps import AttentionMaps, ModuleMaps, Point, cell_of, in_square, key_edges
 from tilt_keras.tilt.views import centre_square
 
@@ -52,10 +53,12 @@ def draw_figure(maps: AttentionMaps, photo_name: str, model_name: str) -> Figure
     return figure
 
 
-def save_figure(figure: Figure, file: Path) -> None:
-    with replacing(file) as partial, warnings.catch_warnings():
+def save_figure(figure: Figure, wanted: Path, photo: Path) -> Path:
+    """In the format that the suffix names. A name that is taken gets a number."""
+    with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(partial, dpi=DPI)
+        figure.savefig(content := io.BytesIO(), format=wanted.suffix[1:].lower(), dpi=DPI)
+    return write_new(wanted, content.getvalue(), [photo])
 
 
 def heat_scale(modules: list[ModuleMaps]) -> LogNorm:

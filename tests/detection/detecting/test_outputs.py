@@ -1,4 +1,6 @@
+import hashlib
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +21,8 @@ def one_box(*corners):
 
 @pytest.fixture
 def draw(model):
-    def run(*paths, into, score=0.5):
-        options = Options(model, into, draws=True, listed_score=0, shown_score=score, every_s=1, workers=1)
+    def run(*paths, into, score=0.5, coco=None):
+        options = Options(model, into, draws=True, listed_score=0, shown_score=score, every_s=1, coco=coco, workers=1)
         return [line.fields for line in Pipeline(options).lines(find_inputs(paths, into))]
 
     return run
@@ -60,6 +62,38 @@ def test_inputs_of_one_name_keep_their_own_copies_and_an_edited_copy_stays(draw,
     draw(*files, into=out)
     assert names(out) == ["a-2.jpg", "a-3.jpg", "a.jpg"]
     assert (out / "a.jpg").read_text() == "edited"
+
+
+def test_the_first_releases_list_of_outputs_is_still_known(draw, scene, tmp_path):
+    scene().save(tmp_path / "a.png")
+    (out := tmp_path / "out").mkdir()
+    (out / "a.png").write_bytes(b"an earlier copy")
+    facts = (b"a.png", b"an earlier copy", bytes(tmp_path.resolve()) + b"/a.png")
+    (out / ".roiattn-outputs").write_text(" ".join(hashlib.sha256(fact).hexdigest()[:24] for fact in facts) + "\n")
+    draw(tmp_path / "a.png", into=out)
+    assert names(out) == ["a.png"] and Image.open(out / "a.png").size == (400, 300)
+
+
+def test_two_runs_at_once_write_each_image_once(draw, scene, tmp_path):
+    files = [tmp_path / f"{number}.png" for number in range(8)]
+    for file in files:
+        scene().save(file)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(lambda _: draw(*files, into=tmp_path / "out"), range(2))
+    assert first == second and names(tmp_path / "out") == [file.name for file in files]
+
+
+def test_copies_tables_and_results_are_as_private_as_their_sources(draw, scene, film, tmp_path, usual_umask):
+    def modes():
+        draw(*files, into=tmp_path / "out", coco=tmp_path / "out/results.json")
+        return [file.stat().st_mode & 0o777 for file in (tmp_path / "out").glob("[!.]*")]
+
+    files = [tmp_path / "a.png", film(tmp_path / "b.mp4")]
+    scene().save(files[0])
+    assert modes() == [0o644] * 3
+    for file in files:
+        file.chmod(0o600)
+    assert modes() == [0o600] * 3
 
 
 def test_a_copy_that_cannot_be_written_does_not_stop_the_rest(draw, scene, tmp_path):

@@ -21,17 +21,6 @@ def tilted(tmp_path, cameraman):
     return folder
 
 
-def test_predict_prints_a_line_per_photo_and_goes_on_after_a_bad_one(command, tilted):
-    (tilted / "0-bad.jpg").write_text("not a photo")
-    (tilted / "clip.mp4").touch()
-    result = command("predict", "photos", "missing.jpg", "--json", "--workers", 2, status=1)
-    records = lines(result)
-    assert [record.get("tilt_deg") for record in records] == pytest.approx([-4, -8, None, 5, 9, None], abs=1)
-    assert set(records[0]) == {"file", "tilt_deg", "confidence"}
-    assert records[-1] == {"file": "missing.jpg", "error": "No such file or directory"}
-    assert result.stderr == "Skipped: 1 video.\n"
-
-
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [

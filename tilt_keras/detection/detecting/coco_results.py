@@ -89,7 +89,9 @@ class CocoResults:
 
 
 @contextmanager
-def writing_results(file: Path, class_names: Sequence[str], labels: Path | None) -> Iterator[CocoResults]:
+def writing_results(
+    file: Path, class_names: Sequence[str], labels: Path | None, images: Sequence[Path] = ()
+) -> Iterator[CocoResults]:
     """The file appears whole, when the block ends. Only an earlier results list is replaced."""
     if file.exists() and not _holds_results(file):
         raise UsageError(
@@ -97,7 +99,7 @@ def writing_results(file: Path, class_names: Sequence[str], labels: Path | None)
             "--coco-ids the labels."
         )
     ids = _label_ids(labels, class_names) if labels else OwnIds(class_names)
-    with replacing(file) as partial, partial.open("w", encoding="ascii") as stream:
+    with replacing(file, made_from=images) as partial, partial.open("w", encoding="ascii") as stream:
         stream.write("[")
         yield (results := CocoResults(stream, class_names, ids))
         stream.write("\n]\n")

@@ -12,7 +12,7 @@ from absl import logging
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.native_logs import hidden_native_logs
-from tilt_keras.core.outputs import OutputFiles
+from tilt_keras.core.outputs import Ledger, NotWritten, OutputFolder, Source, alone_in, find_sources
 from tilt_keras.core.workers import map_in_order, usable_cores
 from tilt_keras.detection.detecting.coco_results import CocoResults, writing_results
 from tilt_keras.detection.detecting.counts import count_classes, counts_csv, counts_phrase
@@ -22,8 +22,8 @@ from tilt_keras.detection.detections import Detections, detection_records
 from tilt_keras.detection.detector import Detector
 from tilt_keras.photos.finding import VIDEO_SUFFIXES, PhotoFinder
 from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy
-from tilt_keras.tilt.straightening.library import FATAL_ERRORS, Source, find_sources
 
+LEDGER = ".roiattn-outputs"
 # Beyond this, decoding is what a video waits for.
 MOST_VIDEO_THREADS = 8
 
@@ -64,8 +64,8 @@ def find_inputs(paths: Sequence[Path], folder: Path) -> list[Source]:
     """Each image and video once, without what earlier runs drew."""
     is_searched = any(os.path.realpath(path) == os.path.realpath(folder) for path in paths)
     finder = PhotoFinder(excluded=None if is_searched else folder, with_videos=True)
-    found, outputs = find_sources(paths, finder), OutputFiles()
-    sources = [source for source in found if not outputs.is_ours(source.file)]
+    found, ledger = find_sources(paths, finder.find), Ledger(LEDGER)
+    sources = [source for source in found if not ledger.owns(source.file)]
     finder.skipped.update(["earlier output"] * (len(found) - len(sources)))
     if finder.skipped:
         logging.info(finder.skipped_summary())
@@ -76,7 +76,7 @@ def find_inputs(paths: Sequence[Path], folder: Path) -> list[Source]:
 
 class Pipeline:
     def __init__(self, options: Options) -> None:
-        self._options, self._outputs = options, OutputFiles()
+        self._options, self._folder = options, OutputFolder(options.folder, Ledger(LEDGER))
         with hidden_native_logs():
             self._class_names = Detector(options.model).class_names
 
@@ -87,9 +87,9 @@ class Pipeline:
         with ExitStack() as stack:
             coco = None
             if options.coco:
-                coco = stack.enter_context(writing_results(options.coco, self._class_names, options.coco_ids))
+                coco = stack.enter_context(writing_results(options.coco, self._class_names, options.coco_ids, images))
             if options.draws or len(images) < len(sources):
-                options.folder.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(alone_in(options.folder))
             results = stack.enter_context(closing(map_in_order(partial(_image_job, options), images, options.workers)))
             for source in sources:
                 try:
@@ -99,7 +99,7 @@ class Pipeline:
                         raise result
                     else:
                         yield self._image_line(source, *result, coco)
-                except (PhotoError, VideoError, _NotWritten) as error:
+                except (PhotoError, VideoError, NotWritten) as error:
                     yield Line(source.file, {"error": str(error)}, str(error))
 
     def _image_line(self, source: Source, found: Detections, drawing: Drawing, coco: CocoResults | None) -> Line:
@@ -144,17 +144,7 @@ class Pipeline:
         return count_classes(found, len(self._class_names), self._options.shown_score)
 
     def _write(self, source: Source, suffix: str, content: bytes) -> str:
-        wanted = self._options.folder / source.name.with_suffix(suffix)
-        try:
-            return str(self._outputs.write(wanted, content, source.file))
-        except OSError as error:
-            if error.errno in FATAL_ERRORS:
-                raise TiltError(f"Stopped: cannot write to {self._options.folder}: {error.strerror}.") from error
-            raise _NotWritten(f"{wanted} could not be written: {error.strerror}") from error
-
-
-class _NotWritten(TiltError):
-    """One input's output failed, and the next may succeed."""
+        return str(self._folder.place(source.name.with_suffix(suffix), source.file, content))
 
 
 def _is_video(source: Source) -> bool:

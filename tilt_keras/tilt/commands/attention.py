@@ -6,7 +6,6 @@ import re
 from tilt_keras.core.arguments import printable, user_path
 from tilt_keras.core.commands import need_train_extra, number
 from tilt_keras.core.errors import TiltError, UsageError
-from tilt_keras.core.files import free_name
 from tilt_keras.core.run_flags import WEIGHTS, weights_file_of
 
 MOST_QUERIES = 6
@@ -60,8 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
     maps = probe(weights, photo, arguments.queries or default_queries(photo.size), arguments.angles)
     model = f"{arguments.folder or 'The shipped model'}, at {weights.size} × {weights.size} pixels"
     figure = draw_figure(maps, arguments.photo.name, model)
-    output = free_name(arguments.output)
-    save_figure(figure, output)
+    output = save_figure(figure, arguments.output, arguments.photo)
     print(printable(f"Heatmaps: {output}"))
     return 0
 

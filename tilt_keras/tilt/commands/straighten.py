@@ -9,7 +9,6 @@ from absl import logging
 from tilt_keras.core.arguments import add_estimator_flags, add_paths, print_line, user_path, with_progress
 from tilt_keras.core.commands import number
 from tilt_keras.core.errors import TiltError, UsageError
-from tilt_keras.core.files import free_name
 from tilt_keras.photos.finding import PhotoFinder
 
 
@@ -32,10 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from tilt_keras.core.outputs import find_sources
     from tilt_keras.tilt.decision import Rules
     from tilt_keras.tilt.straightening.angles_file import read_decisions, write_angles
     from tilt_keras.tilt.straightening.job import Options
-    from tilt_keras.tilt.straightening.library import find_sources, straighten_files
+    from tilt_keras.tilt.straightening.library import straighten_files
     from tilt_keras.tilt.straightening.report import summary, write_report
 
     _check(arguments)
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     flags = {name: getattr(arguments, name) for name in ("fast", "any_angle", "keep_frame", "changed_only", "dry_run")}
     options = Options(model=arguments.model, rules=rules, **flags)
     finder = PhotoFinder(excluded=arguments.output)
-    sources = find_sources(arguments.paths, finder)
+    sources = find_sources(arguments.paths, finder.find)
     if finder.skipped:
         logging.info(finder.skipped_summary())
     if not sources:
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     logging.info(summary(outcomes, options.dry_run))
 
     if table := arguments.csv or (options.dry_run and arguments.output and arguments.output / "angles.csv"):
-        write_angles(table := free_name(table), outcomes)
+        table = write_angles(table, outcomes)
         logging.info("To overrule, edit turned_deg in %s and run again with --angles.", table)
     if arguments.report:
         page = (arguments.output or Path()) / "report.html" if arguments.report is True else arguments.report
@@ -73,6 +73,9 @@ def _check(arguments: argparse.Namespace) -> None:
         raise UsageError("Name an output folder with -o, or use --dry-run.")
     if arguments.output and arguments.output.exists() and not arguments.output.is_dir():
         raise UsageError(f"-o takes a folder, and {arguments.output} is a file.")
+    for path in arguments.paths:
+        if arguments.output and path.resolve() == arguments.output.resolve():
+            raise UsageError(f"{path} is both the input and the output. Name another folder with -o.")
     for file in (arguments.csv, arguments.report if isinstance(arguments.report, Path) else None):
         if file and not os.access(next(folder for folder in file.absolute().parents if folder.exists()), os.W_OK):
             raise TiltError(f"{file} cannot be written.")

@@ -1,34 +1,34 @@
 """The CSV that a dry run writes, and that `--angles` reads back after editing."""
 
 import csv
+import io
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.files import replacing
+from tilt_keras.core.outputs import Source, write_new
 from tilt_keras.tilt.angle_table import TILT_COLUMNS, read_angle_table
 from tilt_keras.tilt.decision import Decision
 from tilt_keras.tilt.straightening.job import Outcome
-from tilt_keras.tilt.straightening.library import Source
 
 TURN_COLUMNS = ("turned_deg", "turn_deg")
 
 
-def write_angles(table: Path, outcomes: Iterable[Outcome]) -> None:
+def write_angles(wanted: Path, outcomes: Sequence[Outcome]) -> Path:
     """There is one angle column, so that no edit can go to a column that is then ignored."""
+    measured = [outcome for outcome in outcomes if not outcome.error]
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(("file", TURN_COLUMNS[0], "confidence", "reason"))
+    for outcome in measured:
+        # With ./ in front, a spreadsheet takes no name for a formula, and it is still the same path.
+        file = outcome.file if os.path.isabs(outcome.file) else f"./{outcome.file}"
+        reason = f"{outcome.reason}: measured tilt {outcome.tilt_deg:g}"
+        writer.writerow((file, f"{outcome.turned_deg:g}", outcome.confidence, reason))
     # The byte order mark makes Excel read UTF-8.
-    with replacing(table) as partial, partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(("file", TURN_COLUMNS[0], "confidence", "reason"))
-        for outcome in outcomes:
-            if not outcome.error:
-                # With ./ in front, a spreadsheet takes no name for a formula, and it is still the same path.
-                file = outcome.file if os.path.isabs(outcome.file) else f"./{outcome.file}"
-                reason = f"{outcome.reason}: measured tilt {outcome.tilt_deg:g}"
-                writer.writerow((file, f"{outcome.turned_deg:g}", outcome.confidence, reason))
+    return write_new(wanted, text.getvalue().encode("utf-8-sig", "replace"), (Path(done.file) for done in measured))
 
 
 def read_decisions(table: Path, sources: Sequence[Source]) -> dict[Path, Decision]:

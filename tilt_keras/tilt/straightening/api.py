@@ -10,11 +10,12 @@ import numpy as np
 from PIL import Image
 
 from tilt_keras.core.errors import UsageError
+from tilt_keras.core.outputs import Source
 from tilt_keras.photos.reading import Photo, PhotoError, open_photo
 from tilt_keras.photos.turning import turn_array, turn_image
 from tilt_keras.tilt.decision import Rules, decide
 from tilt_keras.tilt.straightening.job import Options, estimator_for
-from tilt_keras.tilt.straightening.library import Source, straighten_files
+from tilt_keras.tilt.straightening.library import straighten_files
 
 PathLike = str | os.PathLike[str]
 

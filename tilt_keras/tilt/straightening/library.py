@@ -1,50 +1,22 @@
-"""Straightens files and folders into an output folder."""
+"""Straightens files into an output folder. A journal lets a second run skip what the first has finished."""
 
-import errno
 import hashlib
 import json
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-import filelock
-from absl import logging
-
 from tilt_keras.core.cache import cache_folder, file_version
-from tilt_keras.core.errors import TiltError, UsageError
-from tilt_keras.core.outputs import OutputFolder
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.outputs import NotWritten, OutputFolder, Source, alone_in
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.core.workers import map_in_order
-from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.tilt.decision import Decision
 from tilt_keras.tilt.straightening.job import Options, Outcome, PhotoJob
-
-# After one of these, every later write would fail too.
-FATAL_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EFBIG, errno.EIO)
-
-
-@dataclass(frozen=True)
-class Source:
-    """A photo, and its `name` under the output folder."""
-
-    file: Path
-    name: Path
-
-
-def find_sources(paths: Sequence[Path], finder: PhotoFinder) -> list[Source]:
-    """Each photo once. One from a folder keeps its place in that folder's tree."""
-    sources: dict[tuple[str, str], Source] = {}
-    for path in paths:
-        if finder.excluded and path.resolve() == finder.excluded.resolve():
-            raise UsageError(f"{path} is both the input and the output. Name another folder with -o.")
-        for file in finder.find(path):
-            name = Path(file.name) if file == path else file.relative_to(path)
-            sources.setdefault((os.path.realpath(file.parent), file.name), Source(file, name))
-    return list(sources.values())
 
 
 def straighten_files(
@@ -60,14 +32,13 @@ def straighten_files(
     if folder is None or options.dry_run:
         yield from (outcome for outcome, _ in map_in_order(make_job, orders, workers))
         return
-    folder.mkdir(parents=True, exist_ok=True)
-    output = OutputFolder(folder, (source.name for source in sources))
+    output = OutputFolder(folder, reserved=(source.name for source in sources), keeps_times=True)
     model_version = file_version(options.model or shipped_file("tilt_int8.tflite"))
     keys = [
-        digest(os.path.abspath(source.file), file_version(source.file), source.name, decision, options, model_version)
+        _digest(os.path.abspath(source.file), file_version(source.file), source.name, decision, options, model_version)
         for source, (_, decision) in zip(sources, orders, strict=True)
     ]
-    with open_journal(folder) as journal:
+    with alone_in(folder), _open_journal(folder) as journal:
         recalled = [journal.recall(key, source.file) for key, source in zip(keys, sources, strict=True)]
         for written in (file for done in recalled if done for file in (done.output, done.original) if file):
             output.claim(Path(written))
@@ -91,20 +62,14 @@ def _write(
         if not outcome.left_behind:
             return replace(outcome, output=str(target))
         original = output.place(source.name.with_stem(f"{target.stem}.original"), source.file)
-    except OSError as error:
-        if error.errno in FATAL_ERRORS:
-            raise TiltError(
-                f"Stopped at {source.file}: {error.strerror}. What is in {output.path} is whole, and the same command "
-                "goes on from here."
-            ) from error
-        return Outcome(outcome.file, error=f"could not be written: {error.strerror}")
+    except NotWritten as error:
+        return Outcome(outcome.file, error=str(error))
     return replace(outcome, output=str(target), original=str(original))
 
 
-PATIENCE_SECONDS = 10
-
-
 class Journal:
+    """Only a cache. Without it, a second run makes the same bytes, finds them in place, and adds no file."""
+
     def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
         self._database, self._folder = database, folder
         database.execute("PRAGMA journal_mode = WAL")
@@ -132,17 +97,10 @@ class Journal:
 
 
 @contextmanager
-def open_journal(folder: Path) -> Iterator[Journal]:
-    """Waits until no other run writes to the output folder, and keeps others waiting in turn."""
-    file = cache_folder("straighten-v1") / digest(folder.resolve())
-    lock = filelock.FileLock(file.with_suffix(".lock"))
+def _open_journal(folder: Path) -> Iterator[Journal]:
+    file = cache_folder("straighten-v1") / _digest(folder.resolve())
     try:
-        claim = lock.acquire(timeout=PATIENCE_SECONDS)
-    except filelock.Timeout:
-        logging.warning("Waiting for another run that writes to %s.", folder)
-        claim = lock.acquire()
-    try:
-        with claim, closing(sqlite3.connect(file)) as database:
+        with closing(sqlite3.connect(file)) as database:
             yield Journal(database, folder)
     except sqlite3.Error as error:
         raise TiltError(
@@ -150,7 +108,7 @@ def open_journal(folder: Path) -> Iterator[Journal]:
         ) from error
 
 
-def digest(*facts: object) -> str:
+def _digest(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 

@@ -6,14 +6,16 @@ import io
 import itertools
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
 from PIL import Image
 
-from tilt_keras.core.files import numbered_names, replacing
+from tilt_keras.core.files import numbered_names
 from tilt_keras.core.formats import stamp
+from tilt_keras.core.outputs import alone_in, write_new
 from tilt_keras.core.workers import map_in_order
 from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy, read_photo
 from tilt_keras.photos.turning import turn_image
@@ -44,17 +46,16 @@ def write_report(wanted: Path, outcomes: Sequence[Outcome], options: Options, wo
     shown = [outcome for outcome in outcomes if outcome.turned_deg or outcome.error or not options.changed_only]
     shown.sort(key=lambda outcome: (not outcome.error, outcome.confidence))
     count = max(1, -(-len(shown) // PER_PAGE))
-    candidates = (_page_files(first, count) for first in numbered_names(wanted))
-    pages = next(files for files in candidates if not any(map(os.path.lexists, files)))
-    cards = map_in_order(partial(_card_maker, options), shown, workers)
-    counts = summary(outcomes, options.dry_run)
     first_turned = next((index // PER_PAGE for index, outcome in enumerate(shown) if outcome.turned_deg), 0)
-    counts += f" The turned ones begin on page {_link(pages[first_turned], first_turned + 1)}." * bool(first_turned)
-    for index, page in enumerate(pages):
-        text = _page(counts, _navigation(pages, index), itertools.islice(cards, PER_PAGE))
-        with replacing(page) as file:
-            file.write_text(text, encoding="utf-8", errors="replace")
-    cards.close()
+    candidates = (_page_files(first, count) for first in numbered_names(wanted))
+    with alone_in(wanted.parent), closing(map_in_order(partial(_card_maker, options), shown, workers)) as cards:
+        pages = next(files for files in candidates if not any(map(os.path.lexists, files)))
+        counts = summary(outcomes, options.dry_run)
+        counts += f" The turned ones begin on page {_link(pages[first_turned], first_turned + 1)}." * bool(first_turned)
+        for index, page in enumerate(pages):
+            text = _page(counts, _navigation(pages, index), itertools.islice(cards, PER_PAGE))
+            photos = [Path(outcome.file) for outcome in shown[index * PER_PAGE : (index + 1) * PER_PAGE]]
+            write_new(page, text.encode(errors="replace"), photos)
     return pages[0]
 
 
