@@ -57,3 +57,52 @@ def test_any_name_and_angle_survive_a_round_trip(tmp_path, separator):
     with (tmp_path / "t.csv").open("w", newline="", encoding="utf-8") as stream:
         csv.writer(stream, delimiter=separator).writerows([("file", "tilt_deg"), *rows])
     assert read(tmp_path, (tmp_path / "t.csv").read_bytes()) == rows
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "file,degrees\na.jpg,7\nb.jpg,8\n",
+        "Datei;Winkel\na.jpg;7\nb.jpg;725\nc.jpg;8\n",
+        "My photos, 2026\nimage,value\na.jpg,3\n",
+        "file,label\na.jpg,2\nb.jpg,-1.5\n",
+        "file,label\na.jpg,0\nb.jpg,270\n",
+        "file,orientation\na.jpg,left\n",
+        "a.jpg,7\nb.jpg,8\n",
+        "",
+    ],
+)
+def test_what_may_be_angles_under_an_unknown_header_is_an_error_that_says_what_to_do(tmp_path, text):
+    with pytest.raises(TiltError, match=r"columns file and tilt_deg.*or rename the file"):
+        read(tmp_path, text)
+    assert lists_tilts(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize(
+    "text", ["id,class_id\n001,3\n002,0\n", "filename,width,class,xmin\na.jpg,320,cat,12\n", "file,year\na.jpg,2019\n"]
+)
+def test_a_data_sets_own_numbers_are_not_taken_for_tilts(tmp_path, text):
+    (tmp_path / "labels.csv").write_text(text)
+    assert not lists_tilts(tmp_path / "labels.csv")
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ('file,tilt_deg,scene\na.jpg,1,"hall\nb.jpg,2,town\n', 2),
+        ('file;tilt_deg;scene\na.jpg;1;hall\n\nb.jpg;2;"town', 4),
+        ('file,tilt_deg,scene\na.jpg,1,"hall\nb.jpg,2,town\nc.jpg,3,"yard\nd.jpg,4,yard\n', 2),
+        ('file,tilt_deg\n"a.jpg,1\n"b.jpg,2\n', 2),
+        ('file,"tilt_deg\na.jpg,1\n', 1),
+        pytest.param('file,tilt_deg,scene\na.jpg,1,"hall\n' + "b.jpg,2,town\n" * 20_000, 2, id="long"),
+    ],
+)
+def test_an_open_quote_names_its_line(tmp_path, text, line):
+    with pytest.raises(TiltError, match=f"line {line}: a quote"):
+        read(tmp_path, text)
+    assert lists_tilts(tmp_path / "labels.csv")
+
+
+def test_a_quoted_cell_may_have_line_breaks(tmp_path):
+    text = 'file;"Tilt\n(deg)";note\na.jpg;1;"dark;\nblurred"\nb.jpg;2;"last\none"'
+    assert read(tmp_path, text) == [("a.jpg", 1), ("b.jpg", 2)]

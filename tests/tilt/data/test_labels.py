@@ -58,7 +58,7 @@ def test_a_broken_row_names_its_line(frames, row):
         load(frames, [*ROWS, row])
 
 
-@pytest.mark.parametrize("header", ["frame,tilt_deg,scene", "file,Angle (degrees),scene", ""])
+@pytest.mark.parametrize("header", ["frame,tilt_deg,scene", "file,Angle (degrees),scene", "file,degrees,scene", ""])
 def test_tilts_under_another_header_are_never_ignored(frames, header):
     with pytest.raises(TiltError, match="needs a header row"):
         load(frames, header=header)
