@@ -69,6 +69,21 @@ def test_a_copy_of_a_validation_image_is_not_trained_on(two_splits, caplog):
     assert "are not trained on: 1" in caplog.text
 
 
+def test_a_resaved_copy_is_not_trained_on_whether_the_split_is_given_or_held_out(two_splits, motorcycle):
+    for name, size in (("train/a0.jpg", (400, 300)), ("train/a2.jpg", (200, 150)), ("val/b0.jpg", (320, 240))):
+        motorcycle.resize(size).save(two_splits / name, quality=size[0] // 5)
+    assert file_names(open_splits(str(two_splits)).train) == ["a1.jpg"]
+    splits = open_splits(str(two_splits / "train.json"))
+    assert (file_names(splits.train), file_names(splits.validation)) == (["a1.jpg"], ["a2.jpg"])
+
+
+def test_a_place_among_the_images_is_not_taken_for_a_split(tmp_path):
+    for place in ("Val Thorens", "harbour"):
+        write_yolo(tmp_path / "labels" / place, tmp_path / "images" / place, samples("a"))
+    write(tmp_path / "classes.txt", "\n".join(CLASSES))
+    assert len(open_split(str(tmp_path)).images) == 4
+
+
 def test_naming_the_training_images_for_validation_is_allowed_with_a_warning(two_splits, caplog):
     splits = open_splits(str(two_splits / "val.json"), str(two_splits))
     assert file_names(splits.train) == file_names(splits.validation)

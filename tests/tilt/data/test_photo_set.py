@@ -6,9 +6,8 @@ import pytest
 from PIL import ExifTags, Image, ImageEnhance
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.splits import near_duplicate_groups
 from tilt_keras.tilt.data.photo_set import load_photo_set
-from tilt_keras.tilt.data.store import COPY_SHORT_SIDE, StoredPhoto
+from tilt_keras.tilt.data.store import COPY_SHORT_SIDE
 
 
 def blotches(seed, size=(160, 120)):
@@ -81,18 +80,6 @@ def test_bursts_copies_and_video_frames_stay_on_one_side(tmp_path):
     assert validation and train and not train & validation
 
 
-def test_copies_are_found_among_many_thousands_of_photos():
-    rng = np.random.default_rng(0)
-    vectors = rng.normal(0, 30, (9000, 63))
-    vectors[-500:] = vectors[:500] + rng.normal(0, 8, (500, 63))
-    photos = [
-        StoredPhoto(f"{i:05}", "", v.clip(-127, 127).astype(np.int8).tobytes(), None) for i, v in enumerate(vectors)
-    ]
-    groups = near_duplicate_groups(photos)
-    np.testing.assert_array_equal(groups[-500:], groups[:500])
-    assert len(set(groups)) > 8490
-
-
 def test_large_turned_and_odd_photos_become_small_upright_jpegs_and_bad_ones_are_named(tmp_path, caplog):
     fill(tmp_path / "val", [0]), fill(train := tmp_path / "train", [])
     upright, exif = blotches(1, (1600, 1200)), Image.Exif()
@@ -129,3 +116,17 @@ def test_a_trained_photo_that_moves_to_the_validation_folder_is_not_scored(tmp_p
     (tmp_path / "val/0009.jpg").unlink()
     with pytest.raises(TiltError, match=r"none of the run's validation photos, such as val/0009\.jpg"):
         load_photo_set(tmp_path, {}, held_out)
+
+
+def test_a_validation_folder_and_copies_of_its_photos_are_not_trained_on(tmp_path, caplog):
+    fill(tmp_path / "training", range(3)), fill(tmp_path / "validation", [8, 9])
+    blotches(9).resize((120, 90)).save(tmp_path / "training/smaller.webp")
+    photos = load_photo_set(tmp_path, {})
+    assert (len(photos.train), names(photos.validation)) == (3, {"0008.jpg", "0009.jpg"})
+    assert "1 copies of validation photos" in caplog.text and "smaller.webp" in caplog.text
+
+
+def test_a_run_that_began_with_its_folders_pooled_keeps_its_split(tmp_path):
+    fill(tmp_path / "train2017", range(3)), fill(tmp_path / "val2017", [8, 9])
+    photos = load_photo_set(tmp_path, {}, held_out := ["train2017/0001.jpg", "val2017/0008.jpg"])
+    assert (names(photos.train), photos.held_out) == ({"0000.jpg", "0002.jpg", "0009.jpg"}, held_out)

@@ -20,6 +20,7 @@ from PIL import ExifTags, Image
 from tensorflow_datasets.core.utils import gcs_utils
 from tensorflow_datasets.datasets.scene_parse150 import scene_parse150_dataset_builder as ade20k
 
+from tilt_keras.core import downloads
 from tilt_keras.core.errors import TiltError
 from tilt_keras.tilt.data import public_sets
 from tilt_keras.tilt.data.public_sets import NAMES, SOURCES, folder_of
@@ -176,7 +177,7 @@ def test_a_dead_link_is_one_line_after_the_announcement(site, caplog):
 
 
 def test_a_silent_server_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(public_sets, "SILENCE_LIMIT_S", 0.1)
+    monkeypatch.setattr(downloads, "SILENCE_LIMIT_S", 0.1)
     with socket.create_server(("127.0.0.1", 0)) as server:
         point_ade20k_at(server.getsockname()[1], monkeypatch)
         start = time.monotonic()

@@ -9,11 +9,11 @@ from typing import Any
 from absl import logging
 
 from tilt_keras.core.errors import TiltError
+from tilt_keras.core.splits import by_split, split_of
 from tilt_keras.detection.labels.annotations import RawBox, RawImage, RawSet, box_around
 from tilt_keras.detection.labels.files import (
     LabelError,
     Listings,
-    by_split,
     entries,
     files_in,
     flag,
@@ -21,7 +21,6 @@ from tilt_keras.detection.labels.files import (
     portable,
     read_bytes,
     split_folders,
-    split_of,
 )
 
 MAX_JSON_MB = 4000

@@ -1,34 +1,27 @@
 """From what the user names as data to labelled images for training and scoring."""
 
 import os
-import re
-from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 from absl import logging
 
-from tilt_keras.core.cache import file_digest
 from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.core.splits import SPELLINGS, held_out_before, held_out_runs, split_of
 from tilt_keras.detection.detections import indices_in
 from tilt_keras.detection.labels import coco, yolo
 from tilt_keras.detection.labels.annotations import LabelledImage, LabelledSet, RawSet, Splits, checked_set
-from tilt_keras.detection.labels.files import SPELLINGS, UNSPLIT, Layout, entries, split_of
+from tilt_keras.detection.labels.files import UNSPLIT, Layout, entries
 from tilt_keras.detection.labels.voc import TRAINING_YEARS, download_layout, voc_layout
+from tilt_keras.photos.copies import are_copies
 
 LISTED_NAMES = 30
 
 NAMES = tuple(TRAINING_YEARS)
-
-HELD_OUT_SHARE = 0.1
-# Each end of a block touches training frames, so blocks are few and long. Several of them see more scenes than one.
-MIN_BLOCK_LENGTH = 10
-MAX_BLOCKS = 10
-
-Images = Sequence[LabelledImage]
 
 
 def open_splits(source: str, validation: str | None = None, pinned: Collection[str] = ()) -> Splits:
@@ -45,7 +38,7 @@ def open_splits(source: str, validation: str | None = None, pinned: Collection[s
     else:
         return _hold_out(source, train, pinned)
 
-    kept = without(train.images, scored.images)
+    kept = _without_copies(train.images, scored.images)
     if not kept and validation is None:
         logging.warning("%s validates on its training images.", source)
         return _hold_out(source, train, pinned)
@@ -53,7 +46,7 @@ def open_splits(source: str, validation: str | None = None, pinned: Collection[s
         logging.warning("The validation images are the training images, so the scores say nothing about new ones.")
         kept = list(train.images)
     if shared := len(train.images) - len(kept):
-        logging.warning("Training images that are validation images too, and are not trained on: %d.", shared)
+        logging.warning("Training images that are copies of validation images, and are not trained on: %d.", shared)
     scored = with_classes(scored, train.class_names)
     if unseen := scored.class_names[len(train.class_names) :]:
         logging.warning("Only the validation images have these classes: %s.", _listed(unseen))
@@ -158,12 +151,12 @@ def _training_set(source: str, layout: Layout) -> LabelledSet:
 
 
 def _hold_out(source: str, labelled: LabelledSet, pinned: Collection[str] = ()) -> Splits:
-    names = set(pinned)
-    scored = [image for image in labelled.images if name_within(source, image.file) in names]
-    if pinned and not scored:
-        raise TiltError(f"{source} no longer has any of the images that the run held out.")
-    scored = scored or held_out(labelled.images)
-    kept = without(labelled.images, scored)
+    images = labelled.images
+    is_scored = held_out_before(source, [name_within(source, image.file) for image in images], pinned)
+    if not pinned:
+        is_scored = held_out_runs([image.file for image in images], [image.classes.tolist() for image in images])
+    scored = list(compress(images, is_scored))
+    kept = _without_copies(list(compress(images, ~is_scored)), scored)
     if not kept:
         raise TiltError(f"{source} has no validation split, and too few different images to hold some out.")
     logging.info(
@@ -175,6 +168,10 @@ def _hold_out(source: str, labelled: LabelledSet, pinned: Collection[str] = ()) 
     return Splits(replace(labelled, images=kept), replace(labelled, images=scored))
 
 
+def _without_copies(images: Sequence[LabelledImage], scored: Sequence[LabelledImage]) -> list[LabelledImage]:
+    return list(compress(images, ~are_copies([image.file for image in images], [image.file for image in scored])))
+
+
 def _no_such_split(source: str, split: str, layout: Layout) -> TiltError:
     has = "It has no splits" if UNSPLIT in layout else f"It has {' and '.join(layout)}"
     return TiltError(f"{source} has no {split} split. {has}.")
@@ -183,61 +180,3 @@ def _no_such_split(source: str, split: str, layout: Layout) -> TiltError:
 def _listed(names: Sequence[str]) -> str:
     more = len(names) - LISTED_NAMES
     return ", ".join(names[:LISTED_NAMES]) + (f" and {more} more" if more > 0 else "")
-
-
-def held_out(images: Images) -> list[LabelledImage]:
-    """About a tenth, in runs of neighbouring names. Where names sort by class, each class gives its own tenth."""
-    chosen = _in_runs(images)
-    everywhere, scored = _images_by_class(images), _images_by_class(chosen)
-    common = [kind for kind, count in everywhere.items() if count * HELD_OUT_SHARE >= 1]
-    if all(2 * scored[kind] <= count for kind, count in everywhere.items()) and all(scored[kind] for kind in common):
-        return chosen
-    by_rarest_class = defaultdict(list)
-    for image in images:
-        by_rarest_class[min(image.classes.tolist(), key=everywhere.__getitem__, default=None)].append(image)
-    groups = (group for group in by_rarest_class.values() if len({_original(image.file) for image in group}) > 1)
-    originals = {_original(image.file) for group in groups for image in _in_runs(group)}
-    return [image for image in images if _original(image.file) in originals] or chosen
-
-
-def _images_by_class(images: Images) -> Counter[int]:
-    return Counter(kind for image in images for kind in set(image.classes.tolist()))
-
-
-def _in_runs(images: Images) -> list[LabelledImage]:
-    """The runs are evenly spaced and long, because a video's frames are near copies."""
-    originals = sorted({_original(image.file) for image in images}, key=_natural_order)
-    wanted = max(1, round(len(originals) * HELD_OUT_SHARE))
-    blocks = min(max(1, wanted // MIN_BLOCK_LENGTH), MAX_BLOCKS)
-    chosen: set[str] = set()
-    for block in range(blocks):
-        end = len(originals) * (block + 1) // blocks
-        chosen.update(originals[end - (wanted + block) // blocks : end])
-    return [image for image in images if _original(image.file) in chosen]
-
-
-def without(images: Images, others: Images) -> list[LabelledImage]:
-    """The images that are not among the others, under any name. Only files of equal length are read."""
-    by_length: dict[int, list[Path]] = {}
-    for other in others:
-        by_length.setdefault(other.file.stat().st_size, []).append(other.file)
-
-    @cache
-    def digests(length: int) -> set[str]:
-        return {file_digest(file) for file in by_length[length]}
-
-    def is_among_others(file: Path) -> bool:
-        length = file.stat().st_size
-        return length in by_length and file_digest(file) in digests(length)
-
-    return [image for image in images if not is_among_others(image.file)]
-
-
-def _original(file: Path) -> str:
-    """Roboflow names the augmented copies of one image name_jpg.rf.HASH.jpg."""
-    return f"{file.parent.as_posix()}/{file.stem.partition('.rf.')[0]}"
-
-
-def _natural_order(name: str) -> tuple[list[str | int], str]:
-    """frame_9 comes before frame_10."""
-    return [int(piece) if index % 2 else piece for index, piece in enumerate(re.split(r"(\d+)", name))], name

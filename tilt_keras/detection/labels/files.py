@@ -2,11 +2,11 @@
 
 import math
 import os
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path, PurePosixPath
 
 from tilt_keras.core.errors import TiltError
+from tilt_keras.core.splits import by_split, split_families, split_of
 from tilt_keras.detection.labels.annotations import RawSet
 from tilt_keras.photos.finding import SYSTEM_FOLDERS
 
@@ -18,12 +18,6 @@ MAX_NUMBER = 1e15
 Layout = dict[str, Callable[[], RawSet]]
 
 UNSPLIT = "all"
-SPELLINGS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation", "validate"), "val"),
-    **dict.fromkeys(("test", "testing"), "test"),
-    "trainval": "trainval",
-}
 
 
 class LabelError(TiltError):
@@ -112,22 +106,6 @@ class Listings:
         return folder
 
 
-def split_of(name: str) -> str | None:
-    """The split that a name such as "instances_val2017" or "Valid" stands for."""
-    words = (word.removesuffix("set") for word in re.findall("[a-z]+", name.lower()))
-    return next((SPELLINGS[word] for word in words if word in SPELLINGS), None)
-
-
-def by_split(named: Iterable[tuple[str, Path]]) -> dict[str, list[Path]]:
-    """Paths by the split in their names. trainval stands in for train where that is absent."""
-    groups: dict[str, list[Path]] = {}
-    for name, path in named:
-        if split := split_of(name):
-            groups.setdefault(split, []).append(path)
-    if both := groups.pop("trainval", None):
-        groups.setdefault("train", both)
-    return groups
-
-
 def split_folders(folder: Path) -> dict[str, list[Path]]:
-    return by_split((entry.name, entry) for entry in entries(folder) if split_of(entry.name) and entry.is_dir())
+    families = split_families(entry for entry in entries(folder) if split_of(entry.name) and entry.is_dir())
+    return by_split((split, one) for family in families for split, folders in family.items() for one in folders)

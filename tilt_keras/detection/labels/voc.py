@@ -1,6 +1,5 @@
 """Pascal VOC: an XML file per image, the folders and lists that make splits of them, and the download of VOC itself."""
 
-import io
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,16 +9,15 @@ from typing import Any
 from xml.etree.ElementTree import Element, ElementTree, SubElement, TreeBuilder
 from xml.parsers import expat
 
-import filelock
 from absl import logging
 from PIL import Image
-from tqdm import tqdm
 
 from tilt_keras.core.cache import cache_folder
+from tilt_keras.core.downloads import downloaded, examples
 from tilt_keras.core.errors import TiltError
+from tilt_keras.core.splits import SPELLINGS
 from tilt_keras.detection.labels.annotations import RawBox, RawImage, RawSet, joined
 from tilt_keras.detection.labels.files import (
-    SPELLINGS,
     UNSPLIT,
     LabelError,
     Layout,
@@ -65,8 +63,8 @@ def voc_layout(folder: Path) -> Layout:
 
 
 def download_layout(name: str) -> Layout:
-    test = partial(_read, ["2007"], "test")
-    return {"train": partial(_read, TRAINING_YEARS[name], "trainval"), "val": test, "test": test}
+    test = partial(_read_download, ["2007"], "test")
+    return {"train": partial(_read_download, TRAINING_YEARS[name], "trainval"), "val": test, "test": test}
 
 
 def _read_parts(parts: Sequence[Part]) -> RawSet:
@@ -221,45 +219,20 @@ def _box(element: Element) -> RawBox:
     return RawBox(corners, name, is_difficult=flag(_text(element, "difficult"), "<difficult>"))
 
 
-def _read(years: Sequence[str], split: str) -> RawSet:
-    return _read_parts([(_folder_of(year, split), None) for year in years])
+def _read_download(years: Sequence[str], split: str) -> RawSet:
+    """It is kept as a folder of images and XML files, so that it is read like any other set."""
+    cache, fill = cache_folder("voc-v1"), partial(_fill, split)
+    folders = [downloaded(cache / f"{year}-{split}", f"VOC{year}", f"voc/{year}", fill) for year in years]
+    return _read_parts([(folder, None) for folder in folders])
 
 
-def _folder_of(year: str, split: str) -> Path:
-    folder = cache_folder("voc-v1") / f"{year}-{split}"
-    # The workers of one run may share a cache.
-    with filelock.FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            unfinished = folder.with_suffix(".unfinished")
-            _fill(unfinished, year, split)
-            unfinished.rename(folder)
-    return folder
-
-
-def _fill(folder: Path, year: str, split: str) -> None:
-    from tilt_keras.tilt.data.public_sets import prepared_builder
-
-    builder = prepared_builder(f"VOC{year}", f"voc/{year}")
-    import tensorflow_datasets as tfds
-
-    examples = builder.as_dataset(
-        split=BUILDER_SPLITS[split],
-        decoders={"image": tfds.decode.SkipDecoding()},
-        read_config=tfds.ReadConfig(try_autocache=False),
-    )
+def _fill(split: str, folder: Path, builder: Any) -> None:
     names = builder.info.features["objects"]["label"].names
-    try:
-        folder.mkdir(exist_ok=True)
-        for example in tqdm(tfds.as_numpy(examples), desc="Copying", unit="image", delay=2, leave=False, disable=None):
-            file = folder / Path(example["image/filename"].decode()).name
-            file.write_bytes(example["image"])
-            with Image.open(io.BytesIO(example["image"])) as image:
-                _annotation(image.size, example["objects"], names).write(file.with_suffix(".xml"))
-    except OSError as error:
-        raise TiltError(
-            f"Cannot write to {folder}: {error.strerror or error}. Free some space and run this again, or set "
-            "TILT_CACHE to another disk."
-        ) from None
+    for example in examples(builder, BUILDER_SPLITS[split], ["image"]):
+        file = folder / Path(example["image/filename"].decode()).name
+        file.write_bytes(example["image"])
+        with Image.open(file) as image:
+            _annotation(image.size, example["objects"], names).write(file.with_suffix(".xml"))
 
 
 def _annotation(size: tuple[int, int], objects: dict[str, Any], names: Sequence[str]) -> ElementTree:

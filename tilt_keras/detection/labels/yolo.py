@@ -10,14 +10,13 @@ from typing import Any
 from absl import logging
 
 from tilt_keras.core.errors import TiltError
+from tilt_keras.core.splits import SPELLINGS, by_split
 from tilt_keras.detection.labels.annotations import RawBox, RawImage, RawSet, box_around, joined
 from tilt_keras.detection.labels.files import (
-    SPELLINGS,
     UNSPLIT,
     LabelError,
     Layout,
     Listings,
-    by_split,
     files_in,
     number,
     portable,

@@ -3,17 +3,20 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 
+import numpy as np
 from absl import logging
 
 from tilt_keras.core.cache import file_digest
 from tilt_keras.core.errors import TiltError, UsageError
-from tilt_keras.core.splits import split, split_as_before
+from tilt_keras.core.splits import StoredPhoto, given_sides, held_out_before, held_out_groups, near_duplicate_groups
+from tilt_keras.photos.copies import are_copies
 from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.tilt.data import public_sets, scenes
-from tilt_keras.tilt.data.labels import given_sides, labels_of
-from tilt_keras.tilt.data.store import StoredPhoto, measured_leans, store_photos
+from tilt_keras.tilt.data.labels import labels_of
+from tilt_keras.tilt.data.store import measured_leans, store_photos
 
 DIGESTED_PHOTOS = 16
 
@@ -46,26 +49,20 @@ def load_photo_set(
     folder = _folder_of(data)
     photos = _readable_photos(folder)
     names = {photo.original: Path(photo.original).relative_to(folder).as_posix() for photo in photos}
-    sides = given_sides(folder, [Path(photo.original) for photo in photos])
-    train, validation, unsorted = (
-        [photo for photo, side in zip(photos, sides, strict=True) if side == wanted]
-        for wanted in ("train", "validation", None)
-    )
-    origin = "split here, with scenes and near-duplicates kept on one side" if unsorted else "as the folders are split"
-    if unused := sides.count("neither"):
+    sides = np.array(given_sides(folder, _originals(photos), held_out), object)
+    was_held_out = held_out_before(folder, list(names.values()), held_out)
+    is_train, is_validation = (sides == "train") & ~was_held_out, was_held_out if held_out else sides == "validation"
+    origin = "as the folders are split"
+    if unsorted := [index for index, side in enumerate(sides) if side is None]:
+        origin, pool = "split here, with scenes and near-duplicates kept on one side", [photos[i] for i in unsorted]
+        groups = near_duplicate_groups(pool)
+        if not is_validation.any():
+            is_validation[unsorted] = held_out_groups(pool, groups)
+        is_train[unsorted] = ~np.isin(groups, groups[is_validation[unsorted]])
+    if unused := np.sum((sides == "neither") & ~is_validation):
         logging.warning("Skipping %d photos that lie beside a training and a validation folder, in neither.", unused)
-    if before := set(held_out):
-        if before.isdisjoint(names.values()):
-            raise TiltError(f"{folder} has none of the run's validation photos, such as {min(before)}.")
-        validation = [photo for photo in validation if names[photo.original] in before]
-    if unsorted:
-        was_held_out = [names[photo.original] in before for photo in unsorted]
-        more = split_as_before(unsorted, was_held_out) if before or validation else split(unsorted)
-        train, validation = train + more[0], validation + more[1]
-    scenes_held_out = {photo.scene for photo in validation if photo.scene}
-    if leaks := sum(photo.scene in scenes_held_out for photo in train):
-        logging.warning("Skipping %d training photos whose scene is in validation too.", leaks)
-        train = [photo for photo in train if photo.scene not in scenes_held_out]
+    validation = list(compress(photos, is_validation))
+    train = _without_leaks(list(compress(photos, is_train)), validation)
     if not train or not validation:
         raise TiltError(f"{folder} has no readable {'validation' if train else 'training'} photos.")
     logging.info("%d training and %d validation photos, %s.", len(train), len(validation), origin)
@@ -97,6 +94,21 @@ def _readable_photos(folder: Path) -> list[StoredPhoto]:
     if not photos:
         raise TiltError(f"{folder} holds no readable photos.")
     return photos
+
+
+def _without_leaks(train: list[StoredPhoto], validation: list[StoredPhoto]) -> list[StoredPhoto]:
+    scenes_held_out = {photo.scene for photo in validation if photo.scene}
+    kept = [photo for photo in train if photo.scene not in scenes_held_out]
+    if leaks := len(train) - len(kept):
+        logging.warning("Skipping %d training photos whose scene is in validation too.", leaks)
+    if (is_copy := are_copies(_originals(kept), _originals(validation))).any():
+        example = kept[is_copy.argmax()].original
+        logging.warning("Skipping %d copies of validation photos, such as %s.", is_copy.sum(), example)
+    return list(compress(kept, ~is_copy))
+
+
+def _originals(photos: list[StoredPhoto]) -> list[Path]:
+    return [Path(photo.original) for photo in photos]
 
 
 def _leans(photos: list[StoredPhoto]) -> list[float]:

@@ -1,20 +1,14 @@
 """The paper's public data sets, from tensorflow-datasets to a folder of small upright photos."""
 
-import contextlib
 import functools
 import hashlib
-import io
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest import mock
 
-import filelock
 from absl import logging
-from tqdm import tqdm
 
 from tilt_keras.core.cache import cache_folder
-from tilt_keras.core.errors import TiltError
+from tilt_keras.core.downloads import downloaded, examples
 from tilt_keras.core.files import replacing
 from tilt_keras.photos.reading import PhotoError, read_photo
 from tilt_keras.tilt.data.store import COPY_QUALITY, COPY_SHORT_SIDE, LARGEST_IN_PLACE_PIXELS
@@ -36,86 +30,28 @@ SOURCES = {
     "ade20k": Source("scene_parse150", train="train", val="test"),
 }
 NAMES = tuple(SOURCES)
-SILENCE_LIMIT_S = 20
 
 
 def folder_of(name: str) -> Path:
     """A folder with train/ and val/, downloaded and built on first use."""
-    folder = cache_folder("public-sets-v1") / name
-    # The workers of one run may share a cache.
-    with filelock.FileLock(folder.with_suffix(".lock")):
-        if not folder.exists():
-            unfinished = folder.with_suffix(".unfinished")
-            _fill(unfinished, prepared_builder(name, SOURCES[name].builder), SOURCES[name])
-            unfinished.rename(folder)
-    return folder
+    source = SOURCES[name]
+    return downloaded(cache_folder("public-sets-v1") / name, name, source.builder, functools.partial(_fill, source))
 
 
-def prepared_builder(name: str, builder_name: str) -> Any:
-    """A builder of tensorflow-datasets with its data in place. Messages call it `name`."""
-    try:
-        import tensorflow_datasets as tfds
-        from tensorflow_datasets.core.download import downloader
-    except ImportError:
-        raise TiltError(
-            f'{name} needs tensorflow-datasets. In a clone of tilt-keras, run: pip install ".[train]"'
-        ) from None
-
-    builder = tfds.builder(builder_name)
-    if builder.data_path.exists():  # `is_prepared` logs a warning when it is not
-        return builder
-    size_gb = sum(file.size for file in builder.url_infos.values()) / 1e9
-    logging.info("Downloading %s (%.1f GB) to %s. TFDS_DATA_DIR sets the place.", name, size_gb, builder.data_dir_root)
-    # tensorflow-datasets waits forever on a silent server and retries for minutes, and has no setting for either.
-    open_url = functools.partial(downloader._open_url, timeout=SILENCE_LIMIT_S)
-    try:
-        with (
-            mock.patch.multiple(downloader, _open_url=open_url, MAX_RETRIES=1),
-            contextlib.redirect_stdout(io.StringIO()),  # its own announcement says "Unknown size"
-        ):
-            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
-    except Exception as error:  # requests, TensorFlow, tarfile and tensorflow-datasets share no base class
-        reason = str(error).strip().partition("\n")[0].rstrip(".:")
-        raise TiltError(
-            f"Cannot download {name} ({size_gb:.1f} GB) to {builder.data_dir_root}: {reason}. Check the network and "
-            "the free space there (TFDS_DATA_DIR sets the place), or get the photos elsewhere and name their folder."
-        ) from None
-    return builder
-
-
-def _fill(folder: Path, builder: Any, source: Source) -> None:
+def _fill(source: Source, folder: Path, builder: Any) -> None:
     """Files are named by content, so that a rerun skips what is done, and a photo in both splits stays in val/."""
     for leftover in folder.glob("*/.part-*"):
         leftover.unlink()
     for side, split in (("val", source.val), ("train", source.train)):
-        for label, encoded in _photos(builder, split):
-            name = f"{hashlib.blake2b(encoded, digest_size=12).hexdigest()}.jpg"
+        for number, example in enumerate(examples(builder, split, builder.info.features)):
+            name = f"{hashlib.blake2b(example['image'], digest_size=12).hexdigest()}.jpg"
             if (folder / "val" / name).exists() or (folder / side / name).exists():
                 continue
             try:
-                _save_small(encoded, folder / side / name)
+                _save_small(example["image"], folder / side / name)
             except PhotoError as error:
+                label = example["file_name"].decode() if "file_name" in example else f"{split} photo {number}"
                 logging.warning("Skipping %s of %s: %s", label, builder.name, error)
-            except OSError as error:
-                raise TiltError(
-                    f"Cannot write to {folder}: {error.strerror or error}. Free some space and run this again, or "
-                    "set TILT_CACHE to another disk."
-                ) from None
-
-
-def _photos(builder: Any, split: str) -> Iterator[tuple[str, bytes]]:
-    """Each photo's name and file contents. They stay encoded: in tf.data, one bad file would end the whole pass."""
-    import tensorflow_datasets as tfds
-
-    examples = builder.as_dataset(
-        split=split,
-        decoders={feature: tfds.decode.SkipDecoding() for feature in builder.info.features},
-        read_config=tfds.ReadConfig(try_autocache=False),
-    )
-    with tqdm(examples, desc="Copying photos", unit="photo", delay=2, leave=False, disable=None) as bar:
-        for number, example in enumerate(bar):
-            label = example["file_name"].numpy().decode() if "file_name" in example else f"{split} photo {number}"
-            yield label, example["image"].numpy()
 
 
 def _save_small(encoded: bytes, target: Path) -> None:

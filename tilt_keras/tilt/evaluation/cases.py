@@ -12,9 +12,10 @@ from PIL import Image, ImageDraw
 
 from tilt_keras.core.cache import file_version
 from tilt_keras.core.errors import TiltError
+from tilt_keras.core.splits import given_sides
 from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.photos.reading import PhotoError, read_photo
-from tilt_keras.tilt.data.labels import Listing, given_sides, read_labels
+from tilt_keras.tilt.data.labels import Listing, read_labels
 from tilt_keras.tilt.estimator import SHORT_SIDE
 from tilt_keras.tilt.views import centre_square
 
