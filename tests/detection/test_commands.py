@@ -70,6 +70,17 @@ def test_the_exported_file_has_learned_the_scenes_and_scores_as_keras_does(capsy
     assert list(in_file["classes"]) == ["urchin", "starfish", "shell"]
 
 
+@pytest.mark.parametrize("model", [("--run", RUN), ("--run", EXPORT), ("--model", EXPORT / "detector.tflite")])
+def test_eval_leaves_out_the_images_that_were_trained_on_wherever_they_are(model, tmp_path, capsys):
+    data = shutil.copytree(scenes_folder(), tmp_path / "moved")
+    assert exit_status("eval", data, *model, "--split", "train") == 1
+    assert "learned from all 240" in capsys.readouterr().err
+    shutil.copy(data / "train/train-007.jpg", data / "val/val-000.jpg")
+    assert exit_status("eval", data, *model, "--json") == 0
+    scores = json.loads(capsys.readouterr().out)
+    assert (scores["images"], scores["training_photos_left_out"], scores["training_record"]) == (39, 1, "complete")
+
+
 def test_the_file_is_fit_for_phones_and_holds_no_path():
     entry = json.loads((EXPORT / "export.json").read_text())["files"]["detector.tflite"]
     assert entry["phone"]["built_in_ops_only"] and entry["phone"]["static_shapes"]

@@ -18,6 +18,7 @@ VERSIONS = {
     "straighten report": 1,
     "paper results": 1,
     "benchmark": 1,
+    "training photos": 1,
     "detector run": 1,
     "detector weights": 1,
     "detector model": 1,

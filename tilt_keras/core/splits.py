@@ -98,8 +98,9 @@ def given_sides(root: Path, files: Sequence[Path], held_out: Iterable[str] = ())
             for splits in split_families(folder.glob("*/")):
                 train, validation = splits.get("train"), splits.get("val") or splits.get("test")
                 if train and validation and pooled.isdisjoint(train):
-                    sides |= {folder: "neither"}
-                    sides |= dict.fromkeys(train, "train") | dict.fromkeys(validation, "validation")
+                    sides[folder] = "neither"
+                    for one in train + validation:
+                        sides[one] = "train" if one in train else "validation"
     return [sides[file.parent] for file in files]
 
 

@@ -22,6 +22,7 @@ from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.export.conversion import Scheme
 from tilt_keras.export.phone_checks import PhoneChecks, check_for_phones
 from tilt_keras.models.weights import Weights
+from tilt_keras.photos.training_record import RECORD, TrainingRecord
 from tilt_keras.training.runs import RunFolder
 
 WEIGHTS, REPORT = "weights.npz", "export.json"
@@ -89,8 +90,8 @@ def check_destination(folder: Path, exporter: type[Exporter], weights: Weights, 
         raise TiltError(f"{folder} holds another model. Name a new folder with -o, or add --overwrite.")
 
 
-def export(exporter: Exporter, folder: Path) -> dict[str, Candidate]:
-    """Writes the files that pass the gate, the weights as float16, and a report. Raises if any file did not pass."""
+def export(exporter: Exporter, folder: Path, record: TrainingRecord | None = None) -> dict[str, Candidate]:
+    """Writes the files that pass the gate, the weights as float16, a report and the record. Raises if one fails."""
     chosen, refusals = {}, []
     for name in exporter.FILES:
         tried = list(_candidates(exporter, name))
@@ -102,8 +103,10 @@ def export(exporter: Exporter, folder: Path) -> dict[str, Candidate]:
         else:
             refusals.append(f"Not written, for being worse than the Keras model: {name}.")
     if chosen:
-        with _as_a_whole(folder, [REPORT, WEIGHTS, *exporter.FILES]) as stage:
+        with _as_a_whole(folder, [REPORT, RECORD, WEIGHTS, *exporter.FILES]) as stage:
             _write(stage, exporter, chosen)
+            if record:
+                record.save(stage, [stage / name for name in (WEIGHTS, *chosen)])
     if refusals:
         raise TiltError(" ".join(refusals) + f" The rest are in {folder}." * bool(chosen))
     return chosen

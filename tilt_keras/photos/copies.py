@@ -28,7 +28,7 @@ class Hashes(NamedTuple):
 
 
 def hashes_of(files: Sequence[Path]) -> Hashes:
-    """Each file is read once, and remembered in the cache. One that cannot be read matches no other."""
+    """Each file is read once, and remembered in the cache. One that does not decode is known by its bytes."""
     index = FileIndex(cache_folder("copies-v1"), "hashes", ("hashes",), file_key, _hashes)
     rows = (row[0] if row else bytes.fromhex(key) for key, row in index.rows(files, "Hashing photos"))
     return Hashes(*np.frombuffer(b"".join(rows), "<u8").reshape(-1, 2).T)
@@ -41,8 +41,8 @@ def are_copies(files: Sequence[Path], originals: Sequence[Path]) -> np.ndarray:
     """
     ours, theirs = hashes_of(files), hashes_of(originals)
     is_copy = np.isin(ours.digests, theirs.digests)
-    doubtful = np.flatnonzero(look_like(ours.looks, theirs.looks) & ~is_copy)
-    similar = np.flatnonzero(look_like(theirs.looks, ours.looks[doubtful]))
+    doubtful = np.flatnonzero(look_like(ours.looks, theirs.looks) & ~is_copy).tolist()
+    similar = np.flatnonzero(look_like(theirs.looks, ours.looks[doubtful])).tolist()
     pictures, looks = np.array(list(_thumbnails([originals[index] for index in similar]))), theirs.looks[similar]
     for index, picture in zip(doubtful, _thumbnails([files[index] for index in doubtful]), strict=True):
         contrast = cv2.morphologyEx(picture, cv2.MORPH_GRADIENT, np.ones((3, 3)))
@@ -71,10 +71,13 @@ def look_like(looks: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 
 def _hashes(_key: str, file: Path) -> tuple[bytes] | None:
-    if not (picture := _thumbnail(file)):
+    try:
+        digest = bytes.fromhex(file_digest(file))[:8]
+    except OSError:
         return None
-    signs = np.frombuffer(fingerprint(picture), np.int8) > 0
-    return (np.packbits(signs, bitorder="little").tobytes() + bytes.fromhex(file_digest(file))[:8],)
+    if not (picture := _thumbnail(file)):
+        return (digest + digest,)
+    return (np.packbits(np.frombuffer(fingerprint(picture), np.int8) > 0, bitorder="little").tobytes() + digest,)
 
 
 def _thumbnails(files: Sequence[Path]) -> Iterator[np.ndarray]:

@@ -28,6 +28,7 @@ class StartingPoint:
     description: Any
     trained: Any = None
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    file: Path | None = None
 
     @classmethod
     def named(cls, init: str, backbone: Backbone, kind: type[Weights]) -> "StartingPoint":
@@ -41,8 +42,8 @@ class StartingPoint:
             raise TiltError(f"--init {init} is neither a run, a weights file, nor one of {', '.join(STARTS)}.")
         if path.suffix.lower() == ".safetensors":
             return cls(path.name, arrays=imagenet.from_timm(path, backbone))
-        weights = kind.load(path / WEIGHTS if path.is_dir() else path)
-        return cls(weights.trained_from, trained=weights)
+        weights = kind.load(file := path / WEIGHTS if path.is_dir() else path)
+        return cls(weights.trained_from, trained=weights, file=file)
 
 
 def settle_norms(network: keras.Model, twin: keras.Model, samples: Callable[[int], np.ndarray]) -> None:

@@ -76,7 +76,10 @@ class Task(ABC):
     @staticmethod
     @abstractmethod
     def load_data(request: Any, held_out: list[str]) -> Any:
-        """Training and validation data, whose own `held_out` names the latter. Given those names, it keeps to them."""
+        """Training and validation data, whose own `held_out` names the latter. Given those names, it keeps to them.
+
+        Its `originals` are the user's files of each side.
+        """
 
     @staticmethod
     @abstractmethod

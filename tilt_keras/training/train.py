@@ -1,7 +1,8 @@
 """Starts, resumes and reopens the runs of any task."""
 
 import itertools
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, fields, replace
 from functools import cache, partial
 from pathlib import Path
@@ -9,10 +10,13 @@ from typing import Any
 
 import keras
 import msgspec
+import numpy as np
 from absl import logging
 
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.formats import from_record
+from tilt_keras.photos.copies import MOST_BITS, hashes_of
+from tilt_keras.photos.training_record import TrainingRecord
 from tilt_keras.training.devices import Cluster, building_for, training_cluster
 from tilt_keras.training.loop import run_loop
 from tilt_keras.training.runs import RunFolder, runs_in
@@ -45,6 +49,14 @@ def train(task: type[Task], request: Request, folder: Path | None = None, cluste
             run.write_held_out(data.held_out, getattr(data, "digests", None))
         return run.read_settings()
 
+    def record_photos() -> None:
+        earlier = TrainingRecord.of(run.weights_file) if run.has_checkpoint else None
+        (earlier or _inherited_record(settings, start)).with_photos(*data.originals).save(run.path)
+
+    def tie_record_to_weights() -> None:
+        if run.finished and (record := TrainingRecord.of(run.weights_file)):
+            record.save(run.path, [run.weights_file])
+
     with ExitStack() as claims:
         path, chiefs_request, held_out = cluster.from_chief(open_run)
         run = RunFolder(Path(path), task.RUN_FORMAT)
@@ -53,12 +65,14 @@ def train(task: type[Task], request: Request, folder: Path | None = None, cluste
         _check_same_data(data, cluster)
         settings = from_record(cluster.from_chief(record_start), task.SETTINGS, run.path)
         cluster.together(lambda: task.check_data(settings, data))
+        cluster.from_chief(record_photos)
         logging.info("Training the %s preset on %s, in %s.", settings.request.preset, cluster.description, run.path)
         keras.utils.set_random_seed(settings.request.seed)
         with building_for(cluster):
             learner = task(replace(settings, recipe=_with_even_shares(settings.recipe, cluster)), data)
         cluster.from_chief(lambda: run.has_checkpoint or learner.initialize(start()))
         run_loop(learner, run, cluster)
+        cluster.from_chief(tie_record_to_weights)
     return run
 
 
@@ -100,6 +114,18 @@ class TrainedRun:
                 raise TiltError(f"The run's data is no longer in {source}. Name the folder that has it now.")
         return self.task.load_data(request, self.folder.read_held_out())
 
+    def training_record(self, data: Any = None) -> TrainingRecord | None:
+        """A run from before there were records gets one from its photos: from `data`, if they are loaded already."""
+        if record := TrainingRecord.of(self.folder.weights_file):
+            return record
+        try:
+            data = data or self.data()
+        except TiltError:
+            logging.warning("The run's photos cannot be read, so `eval` will not know which ones it learned from.")
+            return None
+        start = cache(partial(_starting_point, self.task, self.settings.request))
+        return _inherited_record(self.settings, start).with_photos(*data.originals)
+
 
 def find_run(task: type[Task], request: Request) -> RunFolder:
     """The task's latest unfinished run that began with this request, or else the next free name."""
@@ -134,6 +160,15 @@ def _starting_point(task: type[Task], request: Request) -> StartingPoint:
     return start
 
 
+def _inherited_record(settings: Any, start: Callable[[], StartingPoint]) -> TrainingRecord:
+    if not isinstance(settings.start, dict):  # a backbone's name, and no trained model's origin
+        return TrainingRecord()
+    with suppress(TiltError):  # since the run began, its --init may have gone, or become another model
+        if (file := start().file) and start().description == settings.start and (record := TrainingRecord.of(file)):
+            return record
+    return TrainingRecord(is_complete=False)
+
+
 def _new_settings(task: type[Task], request: Request, start: StartingPoint, data: Any, cluster: Cluster) -> Any:
     preset = task.PRESETS[request.preset]
     preset = _with_even_shares(replace(preset, batch_size=request.batch_size or preset.batch_size), cluster)
@@ -149,6 +184,11 @@ def _with_even_shares(recipe: Any, cluster: Cluster) -> Any:
 
 
 def _check_same_data(data: Any, cluster: Cluster) -> None:
-    summary = [len(getattr(data.train, "images", data.train)), sorted(data.held_out)]
-    if cluster.total([cluster.from_chief(lambda: summary) != summary])[0]:
+    """Photo by photo, within a few bits: each machine decodes, renders and shrinks its own, and CPUs differ."""
+    if cluster.processes == 1:
+        return
+    ours = cluster.together(lambda: [hashes_of(files).looks for files in data.originals])
+    chiefs = [np.array(looks, np.uint64) for looks in cluster.from_chief(lambda: [looks.tolist() for looks in ours])]
+    pairs = zip(ours, chiefs, strict=True)
+    if cluster.total([any(len(a) != len(b) or (np.bitwise_count(a ^ b) > MOST_BITS).any() for a, b in pairs)])[0]:
         raise TiltError("The workers have different photos. Give each the same ones with --data.")

@@ -1,10 +1,14 @@
 import json
+import os
+import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from tilt_keras import TiltEstimator
+from tilt_keras.core.shipped import shipped_file
+from tilt_keras.photos.training_record import record_training_photos
 from tilt_keras.photos.turning import turn_image
 from tilt_keras.tilt.evaluation.scoring import Reliability
 
@@ -63,3 +67,20 @@ def test_eval_turns_upright_photos_by_the_same_angles_each_time(command, tmp_pat
     assert (first["pictures"], first["model"]["within_5"], first["any_angle"]) == (8, 1, True)
     assert first["always_0"]["mean_deg"] > 40
     assert first["model"] == second["model"] and first["sheet"] != second["sheet"]
+
+
+def test_eval_counts_what_it_leaves_out_and_keeps_a_private_photo_private(command, tilted, tmp_path, motorcycle):
+    (model := tmp_path / "model").mkdir()
+    for name in ("tilt_int8.tflite", "weights.npz"):
+        shutil.copy(shipped_file(name), model)
+    motorcycle.save(tmp_path / "trained.png")
+    record_training_photos(model, tmp_path / "trained.png")
+    motorcycle.reduce(2).save(tilted / "copy.jpg")
+    (tilted / "labels.csv").write_text("file,tilt_deg\n5.jpg,5\ncopy.jpg,0\n")
+    (tilted / "5.jpg").chmod(0o600)
+    flags = ("--fast", "--model", model / "tilt_int8.tflite")
+    (scores,) = lines(command("eval", "photos", *flags, "--json"))
+    assert (scores["pictures"], scores["training_photos_left_out"], scores["unlisted"]) == (1, 1, 3)
+    assert os.name == "nt" or (tmp_path / scores["sheet"]).stat().st_mode & 0o077 == 0
+    text = command("eval", "photos/labels.csv", *flags).stdout
+    assert "1 photos that the model learned from" in text and "3 photos that the table omits" in text

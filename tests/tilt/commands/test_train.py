@@ -2,6 +2,7 @@ import argparse
 import json
 import shutil
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,9 +11,11 @@ from PIL import Image
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.models.weights import TiltWeights
+from tilt_keras.photos.training_record import RECORD, TrainingRecord, record_training_photos
 from tilt_keras.photos.turning import turn_image
 from tilt_keras.tilt.commands import eval as eval_command
 from tilt_keras.tilt.commands import main
+from tilt_keras.tilt.data.photo_set import load_photo_set
 from tilt_keras.tilt.task import TiltRequest, TiltTask
 from tilt_keras.training import train as training
 from tilt_keras.training.runs import Budget
@@ -104,3 +107,52 @@ def test_eval_knows_the_runs_photos_when_they_move_and_not_others_with_their_nam
     del record["sha256"]
     Path("run/held_out.json").write_text(json.dumps(record | {"format_version": 3}))
     assert held_out_names("moved") == record["files"]
+
+
+def write_photos(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        pixels = np.random.default_rng(list(name.encode())).integers(0, 255, (6, 8, 3), np.uint8)
+        Image.fromarray(pixels).resize((160, 120)).save(name)
+    return list(map(Path, names))
+
+
+def test_a_run_knows_its_starts_photos_its_tilted_ones_and_those_added_later(stopped_at_once):
+    files = write_photos("start/a.jpg", "mine/train/b.jpg", "mine/train/tilted/c.jpg", "mine/val/d.jpg", "later.jpg")
+    Path("mine/train/tilted/labels.csv").write_text("file,tilt_deg\nc.jpg,30\n")
+    shutil.copy(shipped_file("weights.npz"), "start")
+    record_training_photos(Path("start"), Path("start"))
+
+    def known_after_training():
+        assert exit_status("train", "--data", "mine", "--init", "start", "--run", "run") == 130
+        return TrainingRecord.of(Path("run/weights.npz")).knows(files).tolist()
+
+    assert known_after_training() == [True, True, True, False, False]
+    shutil.move("later.jpg", "mine/train/b.jpg"), shutil.copy("mine/train/b.jpg", "later.jpg")
+    assert known_after_training() == [True, True, True, False, True]
+
+
+def test_a_run_without_a_record_gets_one_from_its_photos_that_admits_an_unknown_start(stopped_at_once):
+    files = write_photos("mine/train/a.jpg", "mine/val/b.jpg")
+    exit_status("train", "--data", "mine", "--init", shutil.copy(shipped_file("weights.npz"), "."), "--run", "run")
+    shutil.copy("weights.npz", "run")
+    Path("run", RECORD).unlink()
+    record = training.TrainedRun.open(TiltTask, Path("run")).training_record()
+    assert (record.knows(files).tolist(), record.is_complete) == ([True, False], False)
+
+
+def test_workers_with_other_photos_under_the_same_names_are_refused(stopped_at_once):
+    write_photos(*(f"{machine}/{side}/a.jpg" for machine in ("chief", "other") for side in ("train", "val")))
+    shutil.copy("chief/val/a.jpg", "other/val"), shutil.copytree("chief", "same")
+    Image.open("chief/train/a.jpg").save("same/train/a.jpg", quality=95)
+    told = []
+
+    def from_chief(work):
+        told.append(work())
+        return told[0]
+
+    cluster = SimpleNamespace(processes=2, together=lambda work: work(), from_chief=from_chief, total=list)
+    for machine in ("chief", "same"):
+        training._check_same_data(load_photo_set(Path(machine), {}), cluster)
+    with pytest.raises(TiltError, match="different photos"):
+        training._check_same_data(load_photo_set(Path("other"), {}), cluster)

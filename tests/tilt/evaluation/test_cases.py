@@ -16,7 +16,7 @@ def photos(tmp_path, monkeypatch):
 
 
 def tilts(data):
-    return {case.file.name: None if case.is_upright else case.tilt_deg for case in cases_in(Path(data), 1, 0)}
+    return {case.file.name: None if case.is_upright else case.tilt_deg for case in cases_in(Path(data), 1, 0)[0]}
 
 
 @pytest.mark.parametrize("separator", ["/", "\\"])
@@ -36,3 +36,11 @@ def test_every_table_is_scored_and_tilted_photos_are_not_mixed_with_upright_ones
         tilts("set/val")
     Path("set/val/labels.csv").write_text("file,tilt_deg\nb.jpg,9\n")
     assert tilts("set/val") == {"b.jpg": 9, "c.jpg": -3}
+
+
+def test_a_photo_that_its_folders_table_omits_is_not_taken_for_upright():
+    Path("set/val/labels.csv").write_text("file,tilt_deg\nb.jpg,9\n")
+    assert cases_in(Path("set"), 1, 0)[1] == [Path("set/val/more/c.jpg")]
+    Image.new("RGB", (40, 40)).save("set/val/d.jpg")
+    with pytest.raises(TiltError, match="does not list"):
+        tilts("set/val/d.jpg")

@@ -3,6 +3,7 @@
 import argparse
 import json
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from tilt_keras.core.commands import need_modules, need_train_extra
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.core.run_flags import weights_file_of
+from tilt_keras.core.shipped import shipped_file
 from tilt_keras.detection.commands.train import FORMATS, data_source
 from tilt_keras.detection.detections import Detections
-from tilt_keras.detection.detector import Detector
+from tilt_keras.detection.detector import MODEL, Detector
 from tilt_keras.detection.labels.annotations import LabelledSet
 from tilt_keras.detection.labels.datasets import open_split, with_classes
+from tilt_keras.photos.training_record import left_out_of_score
 
 Figures = Mapping[str, float | None]
 
@@ -29,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     model = parser.add_mutually_exclusive_group().add_argument
     model("--model", type=user_path, metavar="FILE", help="an exported .tflite (default: the shipped one)")
     model("--run", dest="folder", type=user_path, metavar="DIR", help="a run or an export folder, to score in Keras")
+    add("--include-trained", action="store_true", help="also score the images that the model learned from")
     add("--json", action="store_true", help="print the scores as one JSON object")
 
 
@@ -37,8 +41,12 @@ def run(arguments: argparse.Namespace) -> int:
     from tilt_keras.detection.scoring import coco_scores, detect_all, voc_scores
 
     labelled = _labelled(arguments.data or arguments.named_data, arguments.split, arguments.folder)
-    detect, class_names = _in_keras(arguments.folder) if arguments.folder else _in_litert(arguments.model)
+    file = weights_file_of(arguments.folder) if arguments.folder else arguments.model
+    file = file or shipped_file(MODEL, "underwater")
+    detect, class_names = _in_keras(file) if arguments.folder else _in_litert(file)
     labelled = with_classes(labelled, class_names)
+    trained, left_out = left_out_of_score(file, (image.file for image in labelled.images), arguments.include_trained)
+    labelled = replace(labelled, images=[image for image in labelled.images if image.file not in trained])
     found = detect_all(detect, labelled)
     coco, voc = coco_scores(labelled, found), voc_scores(labelled, found)
     if coco.overall["AP"] is None:
@@ -46,10 +54,12 @@ def run(arguments: argparse.Namespace) -> int:
     overall = coco.overall | voc.overall
     by_class = {name: coco.by_class[name] | voc.by_class[name] for name in labelled.class_names}
     if arguments.json:
-        print(json.dumps({"images": len(found), **overall, "classes": by_class}))
+        print(json.dumps({"images": len(found), **left_out, **overall, "classes": by_class}))
         return 0
     print(f"{len(found)} images. VOC and VOC07 are mAP at IoU 0.5, over all recalls and at 11.\n")
     print(_table({"all": overall}), _table(by_class), sep="\n\n")
+    if trained:
+        print(f"Left out: {len(trained)} images that the model learned from.")
     if unknown := labelled.class_names[len(class_names) :]:
         print(printable(f"The model does not know these classes, which count as missed: {', '.join(unknown)}."))
     return 0
@@ -69,17 +79,17 @@ def _labelled(source: str | None, split: str | None, folder: Path | None) -> Lab
     return open_split(source, split)
 
 
-def _in_litert(model: Path | None) -> tuple[Callable[[Path], Detections], tuple[str, ...]]:
+def _in_litert(model: Path) -> tuple[Callable[[Path], Detections], tuple[str, ...]]:
     with hidden_native_logs():
         detector = Detector(model)
     return detector.detect, detector.class_names
 
 
-def _in_keras(folder: Path) -> tuple[Callable[[Path], Detections], tuple[str, ...]]:
+def _in_keras(file: Path) -> tuple[Callable[[Path], Detections], tuple[str, ...]]:
     need_train_extra()
     from tilt_keras.detection.network.roiattn import DetectorWeights, compiled
 
-    weights = DetectorWeights.load(weights_file_of(folder))
+    weights = DetectorWeights.load(file)
     return partial(weights.canvas.detect, network=compiled(weights.network())), weights.class_names
 
 

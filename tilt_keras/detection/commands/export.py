@@ -29,6 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     check_destination(folder, DetectorExporter, trained.weights, arguments.overwrite)
     labelled = open_split(arguments.data) if arguments.data else trained.data().validation
     validation = spread(with_classes(labelled, trained.weights.class_names), arguments.images)
-    print(f"{folder / MODEL}: {export(DetectorExporter(trained.weights, validation), folder)[MODEL]}")
+    files = export(DetectorExporter(trained.weights, validation), folder, trained.training_record())
+    print(f"{folder / MODEL}: {files[MODEL]}")
     print(f"Next: roiattn detect IMAGE --model {folder / MODEL}")
     return 0

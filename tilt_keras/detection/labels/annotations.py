@@ -87,6 +87,10 @@ class Splits:
     validation: LabelledSet
     held_out: Sequence[str] = ()
 
+    @property
+    def originals(self) -> tuple[list[Path], list[Path]]:
+        return [image.file for image in self.train.images], [image.file for image in self.validation.images]
+
 
 def joined(parts: Sequence[RawSet]) -> RawSet:
     """An image that several parts have counts once."""

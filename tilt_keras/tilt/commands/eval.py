@@ -14,6 +14,8 @@ from tilt_keras.core.commands import need_train_extra, number
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.files import free_name, replacing
 from tilt_keras.core.run_flags import weights_file_of
+from tilt_keras.core.shipped import shipped_file
+from tilt_keras.photos.training_record import left_out_of_score
 from tilt_keras.tilt.commands.train import data_source
 from tilt_keras.tilt.data import public_sets
 from tilt_keras.tilt.evaluation.report import as_text
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from tilt_keras.training.train import TrainedRun
 
 WORST_CASES = 24
+SHIPPED_MODEL = "tilt_int8.tflite"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--turns", type=number(int, 1, 360), default=4, metavar="N", help="angles per upright photo (default: 4)")
     add("--seed", type=number(int, 0, 1e9), default=0, metavar="N", help="for those angles")
     add("--sheet", type=user_path, metavar="FILE", help="a .jpg or .png of the worst cases (default: under reports/)")
+    add("--include-trained", action="store_true", help="also score the photos that the model learned from")
     add("--json", action="store_true", help="print the scores as one JSON object")
 
 
@@ -48,22 +52,27 @@ def run(arguments: argparse.Namespace) -> int:
 
     _check(arguments)
     data = arguments.data and _local_folder(arguments.data)
-    model = _keras_network(arguments) if arguments.folder else arguments.model
-    cases = (arguments.folder and _held_out_cases(arguments, data)) or cases_in(data, arguments.turns, arguments.seed)
+    file = weights_file_of(arguments.folder) if arguments.folder else arguments.model or shipped_file(SHIPPED_MODEL)
+    model = _keras_network(file, arguments.no_attention) if arguments.folder else file
+    held_out = arguments.folder and _held_out_cases(arguments, data)
+    cases, unlisted = (held_out, []) if held_out else cases_in(data, arguments.turns, arguments.seed)
     any_angle = arguments.any_angle or any(case.is_upright for case in cases)
     with hidden_native_logs():
         estimator = TiltEstimator(model, fast=arguments.fast, any_angle=any_angle)
+    trained, left_out = left_out_of_score(file, (case.original for case in cases), arguments.include_trained)
+    cases = [case for case in cases if case.original not in trained]
     evaluation = evaluate(estimator, with_progress(cases, len(cases)))
-    for file, reason in evaluation.failures.items():
-        logging.error("%s", printable(f"{file}: {reason}"))
+    for photo, reason in evaluation.failures.items():
+        logging.error("%s", printable(f"{photo}: {reason}"))
 
     sheet = free_name(arguments.sheet or Path("reports", "worst-cases.jpg"))
     plot = free_name(sheet.with_name(f"{sheet.stem}-confidence.png" if arguments.sheet else "confidence.png"))
-    summary = evaluation.summary() | {"fast": arguments.fast, "any_angle": any_angle}
-    summary |= {"sheet": str(sheet), "confidence_plot": str(plot)}
+    summary = evaluation.summary() | left_out | {"unlisted": len(unlisted)}
+    summary |= {"fast": arguments.fast, "any_angle": any_angle, "sheet": str(sheet), "confidence_plot": str(plot)}
     print(json.dumps(summary) if arguments.json else as_text(summary))
-    with replacing(sheet) as partial:
-        draw_sheet(evaluation.worst(WORST_CASES)).save(partial)
+    worst = evaluation.worst(WORST_CASES)
+    with replacing(sheet, made_from=[answer.case.original for answer in worst]) as partial:
+        draw_sheet(worst).save(partial)
     with replacing(plot) as partial:
         draw_confidence(evaluation.confidences, evaluation.errors_deg).save(partial)
     return int(bool(evaluation.failures))
@@ -78,14 +87,13 @@ def _local_folder(data: Path) -> Path:
     return public_sets.folder_of(name)
 
 
-def _keras_network(arguments: argparse.Namespace) -> "Network":
-    file = weights_file_of(arguments.folder)
+def _keras_network(file: Path, no_attention: bool) -> "Network":
     need_train_extra()
     from tilt_keras.models.tilt_network import KerasNetwork
     from tilt_keras.models.weights import TiltWeights
 
     weights = TiltWeights.load(file)
-    return KerasNetwork((weights.with_alpha_0() if arguments.no_attention else weights).network(), weights.size)
+    return KerasNetwork((weights.with_alpha_0() if no_attention else weights).network(), weights.size)
 
 
 def _held_out_cases(arguments: argparse.Namespace, data: Path | None) -> "list[Case]":
@@ -104,8 +112,9 @@ def _held_out_cases(arguments: argparse.Namespace, data: Path | None) -> "list[C
     if data and not _learned_from(trained, data):
         return []
     photos = trained.data(data)
-    names = dict(zip(map(Path, photos.validation), photos.held_out, strict=True))
-    return [replace(case, name=names[case.file]) for case in turned_cases(list(names), arguments.turns, arguments.seed)]
+    cases = turned_cases(list(map(Path, photos.validation)), arguments.turns, arguments.seed)
+    users = [pair for pair in zip(photos.held_out, photos.originals[1], strict=True) for _ in range(arguments.turns)]
+    return [replace(case, name=name, copy_of=file) for case, (name, file) in zip(cases, users, strict=True)]
 
 
 def _check(arguments: argparse.Namespace) -> None:

@@ -24,8 +24,8 @@ def run(arguments: argparse.Namespace) -> int:
     trained = TrainedRun.open(TiltTask, arguments.folder)
     folder = arguments.output or default_folder(trained.folder.path.resolve().name)
     check_destination(folder, TiltExporter, trained.weights, arguments.overwrite)
-    exporter = TiltExporter(trained.weights, trained.data(arguments.data), arguments.pictures)
-    for file, candidate in export(exporter, folder).items():
+    exporter = TiltExporter(trained.weights, photos := trained.data(arguments.data), arguments.pictures)
+    for file, candidate in export(exporter, folder, trained.training_record(photos)).items():
         print(f"{folder / file}: {candidate}\n  {candidate.phone}")
     print(f"Next: tilt-keras predict PHOTO --model {folder / 'tilt_int8.tflite'}")
     return 0

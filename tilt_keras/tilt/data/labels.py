@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from absl import logging
@@ -41,8 +42,11 @@ class Listing:
         return cls(from_above | read_labels(tables), folders)
 
     def label_of(self, file: Path) -> Label | None:
-        identity = _identity(file)
-        return next((label for listed, label in self.rows.items() if _identity(listed) == identity), None)
+        return self._by_identity.get(_identity(file))
+
+    @cached_property
+    def _by_identity(self) -> dict[object, Label]:
+        return {_identity(file): label for file, label in self.rows.items()}
 
     def covers(self, file: Path) -> bool:
         return not self.folders.isdisjoint(file.parents)
@@ -53,14 +57,9 @@ def labels_of(folder: Path, files: list[Path]) -> dict[Path, Label]:
     listing = Listing.of(folder, files)
     if not (rows := listing.rows):
         return dict.fromkeys(files, Label())
-    listed = {_identity(file): label for file, label in rows.items()}
-    found = {file: _identity(file) for file in files}
-    present = set(found.values())
-    labels = {
-        file: listed.get(identity, Label())
-        for file, identity in found.items()
-        if identity in listed or not listing.covers(file)
-    }
+    found = {file: listing.label_of(file) for file in files}
+    labels = {file: label or Label() for file, label in found.items() if label or not listing.covers(file)}
+    present = set(map(_identity, files))
     if missing := [file for file in rows if _identity(file) not in present]:
         if len(missing) == len(rows):
             raise TiltError(f"None of the files in labels.csv is a photo under {folder}. The first is {missing[0]}.")

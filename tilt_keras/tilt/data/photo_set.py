@@ -1,7 +1,7 @@
 """From the folder that a user names to the photos that a run trains and validates on."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
 from pathlib import Path
@@ -25,7 +25,8 @@ DIGESTED_PHOTOS = 16
 class PhotoSet:
     """Small upright JPEG files. `weights` says how often each training photo is drawn, and `held_out` has the
     validation photos' names within the user's folder. `leans_deg` has the training photos' own tilts, if measured.
-    `digests` tells that folder from another whose files have the same names."""
+    `digests` tells that folder from another whose files have the same names. `originals` are the user's own files:
+    those that are drawn for training, and those of validation."""
 
     train: list[str]
     weights: list[float]
@@ -33,6 +34,7 @@ class PhotoSet:
     held_out: list[str] = field(default_factory=list)
     leans_deg: list[float] = field(default_factory=list)
     digests: dict[str, str] = field(default_factory=dict)
+    originals: tuple[Sequence[Path], Sequence[Path]] = ((), ())
 
 
 def load_photo_set(
@@ -66,13 +68,15 @@ def load_photo_set(
     if not train or not validation:
         raise TiltError(f"{folder} has no readable {'validation' if train else 'training'} photos.")
     logging.info("%d training and %d validation photos, %s.", len(train), len(validation), origin)
+    weights = _weights([names[photo.original] for photo in train], source_weights)
     return PhotoSet(
         [photo.jpeg for photo in train],
-        _weights([names[photo.original] for photo in train], source_weights),
+        weights,
         [photo.jpeg for photo in validation],
         [names[photo.original] for photo in validation],
         _leans(train) if measure_leans else [],
         {names[photo.original]: file_digest(Path(photo.original)) for photo in validation[:DIGESTED_PHOTOS]},
+        (list(compress(_originals(train), weights)), _originals(validation)),
     )
 
 

@@ -1,6 +1,6 @@
 """Pictures with a known tilt: upright photos turned by seeded angles, or a folder with labels.csv."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -13,9 +13,9 @@ from PIL import Image, ImageDraw
 from tilt_keras.core.cache import file_version
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.splits import given_sides
-from tilt_keras.photos.finding import PhotoFinder
+from tilt_keras.photos.finding import PHOTO_SUFFIXES, PhotoFinder
 from tilt_keras.photos.reading import PhotoError, read_photo
-from tilt_keras.tilt.data.labels import Listing, read_labels
+from tilt_keras.tilt.data.labels import Label, Listing, read_labels
 from tilt_keras.tilt.estimator import SHORT_SIDE
 from tilt_keras.tilt.views import centre_square
 
@@ -26,13 +26,18 @@ BATCH = 16
 class Case:
     """With `is_upright`, the file is level and the picture is made by turning its centre disc by `tilt_deg`.
 
-    `name` is what the user calls the photo, where `file` may be a copy in the cache.
+    Where `file` is a copy in the cache, `name` is what the user calls the photo, and `copy_of` is the user's file.
     """
 
     file: Path
     tilt_deg: float
     is_upright: bool
     name: str = ""
+    copy_of: Path | None = None
+
+    @property
+    def original(self) -> Path:
+        return self.copy_of or self.file
 
     def picture(self) -> Image.Image:
         if not self.is_upright:
@@ -68,13 +73,23 @@ class TurnedSet:
             yield np.stack(batch)
 
 
-def cases_in(data: Path, turns: int, seed: int) -> list[Case]:
-    """Those of a table, of a photo, or of a folder. One with train/ and val/ gives only the latter's."""
+def cases_in(data: Path, turns: int, seed: int) -> tuple[list[Case], list[Path]]:
+    """Those of a table, of a photo, or of a folder, and the photos that a table omits.
+
+    A folder with train/ and val/ gives only the latter's.
+    """
     if data.is_file() and data.suffix.lower() == ".csv":
-        return labelled_cases(data)
+        listing = Listing(read_labels([data]), {data.parent})
+        folders = {file.parent for file in listing.rows}
+        beside = (file for folder in folders for file in folder.glob("[!.]*") if file.suffix.lower() in PHOTO_SUFFIXES)
+        return _listed_cases(listing.rows), [file for file in beside if not listing.label_of(file)]
     if data.is_file():
-        label = Listing.of(data.parent, [data]).label_of(data)
-        return [Case(data, label.tilt_deg, is_upright=False)] if label else turned_cases([data], turns, seed)
+        listing = Listing.of(data.parent, [data])
+        if label := listing.label_of(data):
+            return _listed_cases({data: label}), []
+        if listing.covers(data):
+            raise TiltError(f"The labels.csv of its folder does not list {data}, so its tilt is not known.")
+        return turned_cases([data], turns, seed), []
     files = [file for file in PhotoFinder().find(data) if file != data]
     if has_sides := any(sides := given_sides(data, files)):
         logging.info("Scoring on the validation folder only.")
@@ -84,15 +99,15 @@ def cases_in(data: Path, turns: int, seed: int) -> list[Case]:
             tilted = min(listing.folders)
             raise TiltError(f"A labels.csv says that the photos in {tilted} are tilted. Score that folder by itself.")
         wanted = {file.resolve() for file in files}
-        cases = (Case(file, label.tilt_deg, is_upright=False) for file, label in listing.rows.items())
-        return [case for case in cases if not has_sides or case.file.resolve() in wanted]
+        rows = {file: label for file, label in listing.rows.items() if not has_sides or file.resolve() in wanted}
+        return _listed_cases(rows), [file for file in files if not listing.label_of(file)]
     if not files:
         raise TiltError(f"{data} holds no photos to score.")
-    return turned_cases(files, turns, seed)
+    return turned_cases(files, turns, seed), []
 
 
 def labelled_cases(table: Path) -> list[Case]:
-    return [Case(file, label.tilt_deg, is_upright=False) for file, label in read_labels([table]).items()]
+    return _listed_cases(read_labels([table]))
 
 
 def turned_cases(files: Sequence[Path], turns: int, seed: int) -> list[Case]:
@@ -108,6 +123,10 @@ def seeded_tilts(photos: int, turns: int, seed: int = 0) -> np.ndarray:
 @lru_cache(maxsize=1)
 def _upright_photo(file: Path, _version: object) -> Image.Image:
     return read_photo(file, 2 * SHORT_SIDE)
+
+
+def _listed_cases(rows: Mapping[Path, Label]) -> list[Case]:
+    return [Case(file, label.tilt_deg, is_upright=False) for file, label in rows.items()]
 
 
 def _read(file: str, short_side: int) -> Image.Image:

@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 from tilt_keras.tilt.evaluation.scoring import COVERAGES, RESAVE, Answer, Reliability, surest_errors
 
 ROWS = ("model", "resaved", "always_0")
+LEFT_OUT = {"training_photos_left_out": "photos that the model learned from", "unlisted": "photos that the table omits"}
 
 
 def as_text(summary: Mapping[str, Any]) -> str:
@@ -33,6 +34,7 @@ def as_text(summary: Mapping[str, Any]) -> str:
         f"Calibration error: {summary['calibration_error']:.3f}. Reliability plot: {summary['confidence_plot']}",
         f"Worst cases: {summary['sheet']}",
     ]
+    lines += [f"Left out: {count} {what}." for name, what in LEFT_OUT.items() if (count := summary.get(name))]
     return "\n".join(lines)
 
 
