@@ -5,6 +5,7 @@ Coordinates are continuous: x runs right, y runs down, and pixel (0, 0) covers t
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -19,7 +20,8 @@ AXES_BY_ORIENTATION = {
     7: ((0, -1), (-1, 0)),
     8: ((0, 1), (-1, 0)),
 }
-QUARTER_TURN = np.array(AXES_BY_ORIENTATION[8])
+# The orientations that are one plain step. The quarter turn is counter-clockwise.
+MIRRORED, FLIPPED, QUARTER_TURN = 2, 4, 8
 # Far below a pixel on the longest side that a photo has, and far above rounding error.
 NEGLIGIBLE_DEG = 1e-9
 
@@ -96,9 +98,20 @@ def split_turn(turn_deg: float) -> tuple[int, float]:
 
 def turned_orientation(orientation: int, quarters: int) -> int:
     """The EXIF orientation that shows the same stored pixels turned counter-clockwise by so many quarter turns."""
-    turned = _orientation_of(np.linalg.matrix_power(QUARTER_TURN, quarters % 4) @ AXES_BY_ORIENTATION[orientation])
-    assert turned is not None
-    return turned
+    return combined_orientation(orientation, *[QUARTER_TURN] * (quarters % 4))
+
+
+def combined_orientation(*steps: int) -> int:
+    """The EXIF orientation that does what these do, one after the other."""
+    axes = reduce(lambda done, step: AXES_BY_ORIENTATION[step] @ done, steps, np.eye(2))
+    return _orientation_of(axes) or 1
+
+
+def oriented(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """A view of stored pixels, [height, width, ...], as they are shown."""
+    axes = AXES_BY_ORIENTATION[orientation]
+    x_step, y_step = map(sum, axes)
+    return (pixels if axes[0][0] else pixels.swapaxes(0, 1))[::y_step, ::x_step]
 
 
 def known_orientation(tag: object) -> int:

@@ -1,11 +1,16 @@
 """From a file, PIL image or array to upright 8-bit RGB, decoding no more than is needed."""
 
+import itertools
+import logging
+import math
 import os
 import struct
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pillow_heif
@@ -14,7 +19,7 @@ from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.workers import one_at_a_time
 from tilt_keras.photos.finding import RAW_SUFFIXES
-from tilt_keras.photos.geometry import known_orientation
+from tilt_keras.photos.geometry import AXES_BY_ORIENTATION, known_orientation, oriented
 
 Photo = str | os.PathLike[str] | Image.Image | np.ndarray
 
@@ -22,15 +27,15 @@ MAX_PIXELS = 260_000_000
 HEAVY_PIXELS = 60_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "PPM", "GIF")
 BACKDROP = (255, 255, 255)
+# Pillow's name for each orientation but 1: the transposition that does the same to six different pixels.
+_SIX_PIXELS = np.arange(6, dtype=np.uint8).reshape(2, 3)
 UPRIGHT_BY_ORIENTATION = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
+    orientation: method
+    for orientation, method in itertools.product(AXES_BY_ORIENTATION, Image.Transpose)
+    if np.array_equal(Image.fromarray(_SIX_PIXELS).transpose(method), oriented(_SIX_PIXELS, orientation))
 }
+# The TIFF compressions that a predictor applies to: LZW, Deflate, the older Deflate, LZMA and Zstandard.
+WITH_PREDICTOR = (5, 8, 32946, 34925, 50000)
 
 pillow_heif.register_heif_opener()
 if Image.MAX_IMAGE_PIXELS is not None:
@@ -104,6 +109,35 @@ def stated_orientation(image: Image.Image) -> int:
         return 1
 
 
+def tiff_samples(stream: BinaryIO) -> np.ndarray:
+    """The first page exactly as it is stored, [height, width, channels].
+
+    Pillow cuts 16-bit colour to 8 bits, drops extra channels and divides by associated alpha, and OpenCV keeps neither
+    CMYK, Lab nor extra channels. tifffile needs imagecodecs for LZW and Zstandard. Other photos load neither library.
+    """
+    import tifffile
+
+    def is_anothers(_: logging.LogRecord, reader: int = threading.get_ident()) -> bool:
+        return threading.get_ident() != reader
+
+    # It logs every odd tag, which does not harm the pixels.
+    tifffile.logger().addFilter(is_anothers)
+    try:
+        page = tifffile.TiffFile(stream).pages.first
+    finally:
+        tifffile.logger().removeFilter(is_anothers)
+    if len(page.dataoffsets) == 1 and page.tags.valueof("StripByteCounts", (0,)) == (0,) and not page.is_tiled:
+        # Some scanners leave out the length of an only strip.
+        page.databytecounts = (page.parent.filehandle.size - page.dataoffsets[0],)
+    if len(page.dataoffsets) < math.prod(page.chunked) or not all(page.databytecounts):
+        # tifffile would fill the gaps with black.
+        raise EOFError("the pixel data is incomplete")
+    if page.compression not in WITH_PREDICTOR:
+        page.predictor = 1
+    samples = page.asarray(squeeze=False, maxworkers=1)[:, 0]  # [planes, height, width, interleaved channels]
+    return np.moveaxis(samples, 0, 2).reshape(page.imagelength, page.imagewidth, -1)
+
+
 @contextmanager
 def _decoding() -> Iterator[None]:
     try:
@@ -139,13 +173,9 @@ def _has_deep_planes(image: Image.Image) -> bool:
 
 
 def _read_deep_planes(path: Path, image: Image.Image) -> Image.Image:
-    from tilt_keras.photos.writing import ifd, tiff_samples
-
-    tiff = ifd.Directories(path.read_bytes())
-    samples = tiff_samples.read_samples(tiff, tiff.entries(tiff.first))
-    decoded = Image.fromarray((samples[..., :3] >> 8).astype(np.uint8))
-    decoded.getexif()[ExifTags.Base.Orientation] = stated_orientation(image)
-    return decoded
+    with path.open("rb") as stream:
+        samples = oriented(tiff_samples(stream), stated_orientation(image))
+    return Image.fromarray((samples[..., :3] >> 8).astype(np.uint8))
 
 
 def _upright_rgb(image: Image.Image, short_side: int) -> Image.Image:

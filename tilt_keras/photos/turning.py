@@ -7,8 +7,8 @@ from PIL import Image
 
 from tilt_keras.photos.geometry import Levelling, levelling
 from tilt_keras.photos.reading import PhotoError
+from tilt_keras.photos.warping import image_levelling, warp_array, warp_image
 from tilt_keras.photos.writing.exif import turned_exif
-from tilt_keras.photos.writing.warping import image_levelling, warp_array, warp_image
 from tilt_keras.photos.writing.xmp import turned_xmp
 
 # These describe how the source file was laid out, and pillow-heif would act on them when saving.

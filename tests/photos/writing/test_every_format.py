@@ -17,7 +17,7 @@ from tests.photos.writing.pictures import (
 )
 from tilt_keras.photos.reading import PhotoError
 from tilt_keras.photos.writing import turn_file
-from tilt_keras.photos.writing.png_chunks import Chunk, png_file
+from tilt_keras.photos.writing.png import Chunk, png_file
 
 WITH_METADATA = ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"]
 FORMATS = [*WITH_METADATA, "BMP", "PPM", "GIF"]

@@ -8,10 +8,9 @@ import pytest
 
 from tests.photos.writing.pictures import ICC, deep_scene, difference, encoded, opened, scene, turned_by_pillow
 from tilt_keras.photos.turning import turn_array
-from tilt_keras.photos.writing import heic, turn_file
-from tilt_keras.photos.writing.av1 import stream_colour
-from tilt_keras.photos.writing.boxes import Box
-from tilt_keras.photos.writing.heif_container import Item, Property, Reference, container_file, parse_container
+from tilt_keras.photos.writing import heif, turn_file
+from tilt_keras.photos.writing.avif import stream_colour
+from tilt_keras.photos.writing.heif_container import Box, Item, Property, Reference, container_file, parse_container
 
 PQ = {"color_primaries": 9, "transfer_characteristics": 16, "matrix_coefficients": 9, "full_range_flag": 1}
 
@@ -69,8 +68,8 @@ def test_what_an_avif_crops_away_stays_hidden(turn):
 
 
 def test_a_picture_past_hevcs_limits_becomes_a_grid(turn, monkeypatch):
-    monkeypatch.setattr(heic, "LONGEST_SINGLE_SIDE", 64)
-    monkeypatch.setattr(heic, "TILE", 64)
+    monkeypatch.setattr(heif, "LONGEST_SINGLE_SIDE", 64)
+    monkeypatch.setattr(heif, "TILE", 64)
     result = opened(turn(encoded(scene(), "HEIF", quality=90, icc_profile=ICC)).content)
     assert (result.info["tiling"]["tile_width"], result.info["icc_profile"]) == (64, ICC)
     assert difference(result, turned_by_pillow(scene(), 5).crop((0, 0, *result.size))) < 3

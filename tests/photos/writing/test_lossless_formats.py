@@ -9,7 +9,7 @@ from PIL.ExifTags import Base
 
 from tests.photos.writing.pictures import deep_scene, difference, encoded, exif, opened, scene, shown
 from tilt_keras.photos.turning import turn_array, turn_image
-from tilt_keras.photos.writing.png_chunks import Chunk, parse_png, png_file
+from tilt_keras.photos.writing.png import Chunk, parse_png, png_file
 
 
 def decoded_by_opencv(content):

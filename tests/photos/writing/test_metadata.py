@@ -9,8 +9,7 @@ from PIL.ExifTags import IFD, Base
 from tests.photos.writing.pictures import GOOGLE, MAKER_NOTE, encoded, exif, scene, with_thumbnail, xmp
 from tilt_keras.photos.geometry import levelling
 from tilt_keras.photos.writing.exif import is_readable, orientation_of, turned_exif, with_orientation
-from tilt_keras.photos.writing.photoshop import turned_resources
-from tilt_keras.photos.writing.xmp import turned_xmp
+from tilt_keras.photos.writing.xmp import turned_resources, turned_xmp
 
 QUARTER = levelling(200, 100, 90)
 THUMBNAIL = encoded(scene(16, 16), "JPEG")

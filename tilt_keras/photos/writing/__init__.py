@@ -6,7 +6,7 @@ from pathlib import Path
 from tilt_keras.photos.geometry import split_turn
 from tilt_keras.photos.reading import open_photo
 from tilt_keras.photos.writing.avif import turn_avif
-from tilt_keras.photos.writing.heic import turn_heic
+from tilt_keras.photos.writing.heif import turn_heic
 from tilt_keras.photos.writing.job import Job
 from tilt_keras.photos.writing.jpeg import turn_jpeg
 from tilt_keras.photos.writing.plain import turn_bmp, turn_gif, turn_ppm

@@ -5,8 +5,8 @@ import re
 import cv2
 import numpy as np
 
+from tilt_keras.photos.warping import warp_array, warp_image
 from tilt_keras.photos.writing.job import Job, saved
-from tilt_keras.photos.writing.warping import warp_array, warp_image
 
 BMP_COLOUR_SPACE = slice(70, 74)
 BMP_V4_HEADER_SIZE = 108

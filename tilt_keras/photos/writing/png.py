@@ -2,16 +2,14 @@
 
 import struct
 import zlib
-
-import cv2
-import numpy as np
+from collections.abc import Callable
+from typing import NamedTuple
 
 from tilt_keras.photos.geometry import Levelling
+from tilt_keras.photos.warping import warp_array, warp_image
 from tilt_keras.photos.writing.exif import turned_exif
 from tilt_keras.photos.writing.job import Job, saved
-from tilt_keras.photos.writing.png_chunks import Chunk, parse_png, png_file
-from tilt_keras.photos.writing.png_text import TEXT_CHUNKS, turned_text
-from tilt_keras.photos.writing.warping import warp_array, warp_image
+from tilt_keras.photos.writing.xmp import turned_resources, turned_xmp
 
 PIXEL_CHUNKS = (b"IHDR", b"PLTE", b"tRNS", b"IDAT")
 # These are written in terms of the colour type and depth, and are only hints.
@@ -25,9 +23,23 @@ NOUNS = {
     **dict.fromkeys((b"gmAP", b"gdAT"), "gain map"),
     b"caBX": "content credentials",
 }
-# For each colour type, which of OpenCV's BGRA channels it stores.
-CHANNELS_BY_COLOUR_TYPE = {0: [0], 2: [2, 1, 0], 4: [0, 3], 6: [2, 1, 0, 3]}
-ALPHA_BIT, UP_FILTER, ROWS_AT_ONCE = 4, 2, 256
+ALPHA_BIT = 4  # of the colour type
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
+TEXT_CHUNKS = (b"tEXt", b"zTXt", b"iTXt")
+XMP_KEYWORD = b"XML:com.adobe.xmp"
+RAW_PROFILES: dict[bytes, Callable[[bytes, Levelling, list[str]], bytes]] = {
+    b"raw profile type exif": turned_exif,
+    b"raw profile type app1": turned_exif,
+    b"raw profile type xmp": turned_xmp,
+    b"raw profile type 8bim": turned_resources,
+    b"raw profile type iptc": turned_resources,
+}
+HEX_LINE_BYTES = 36
+
+
+class Chunk(NamedTuple):
+    name: bytes
+    data: bytes
 
 
 def turn_png(job: Job) -> bytes:
@@ -37,7 +49,7 @@ def turn_png(job: Job) -> bytes:
         job.left_behind.append("data after the picture")
     if source[0].data[8] == 16:
         job.image.close()
-        coded = _sixteen_bit_chunks(source, turn)
+        coded = parse_png(_turned_sixteen_bits(source, turn))[0]
     else:
         coded = parse_png(saved(warp_image(job.image, turn), "PNG"))[0]
     is_same_layout = source[0].data[8:10] == coded[0].data[8:10]
@@ -53,10 +65,38 @@ def turn_png(job: Job) -> bytes:
     return png_file(chunks)
 
 
+def parse_png(content: bytes) -> tuple[list[Chunk], bytes]:
+    """The chunks before IEND, and whatever follows IEND."""
+    chunks, position = [], len(SIGNATURE)
+    while position + 12 <= len(content):
+        size, name = struct.unpack_from(">I4s", content, position)
+        start, position = position + 8, position + 12 + size
+        if name == b"IEND":
+            break
+        chunks.append(Chunk(name, content[start : start + size]))
+    return chunks, content[position:]
+
+
+def png_file(chunks: list[Chunk]) -> bytes:
+    parts = [SIGNATURE]
+    for name, data in (*chunks, Chunk(b"IEND", b"")):
+        parts += [len(data).to_bytes(4), name, data, zlib.crc32(data, zlib.crc32(name)).to_bytes(4)]
+    return b"".join(parts)
+
+
+def _turned_sixteen_bits(source: list[Chunk], turn: Levelling) -> bytes:
+    """Pillow reads colour at 8 bits only, and OpenCV writes no grey with alpha."""
+    import imagecodecs
+
+    needed = (b"IHDR", b"IDAT") if source[0].data[9] & ALPHA_BIT else (b"IHDR", b"tRNS", b"IDAT")
+    decoded = imagecodecs.png_decode(png_file([chunk for chunk in source if chunk.name in needed]))
+    return imagecodecs.png_encode(warp_array(decoded, turn, has_alpha=decoded.shape[2:] in ((2,), (4,))))
+
+
 def _turned_chunk(chunk: Chunk, turn: Levelling, left_behind: list[str]) -> list[Chunk]:
     name, data = chunk
     if name in TEXT_CHUNKS:
-        return turned_text(chunk, turn, left_behind)
+        return _turned_text(chunk, turn, left_behind)
     if name == b"eXIf":
         return [Chunk(name, exif)] if (exif := turned_exif(data, turn, left_behind)) else []
     if name == b"pHYs" and turn.swaps_axes:
@@ -70,25 +110,36 @@ def _turned_chunk(chunk: Chunk, turn: Levelling, left_behind: list[str]) -> list
     return []
 
 
-def _sixteen_bit_chunks(source: list[Chunk], turn: Levelling) -> list[Chunk]:
-    """Pillow reads colour at 8 bits only, and OpenCV writes no grey with alpha."""
-    bare = png_file([chunk for chunk in source if chunk.name in (b"IHDR", b"IDAT")])
-    decoded = cv2.imdecode(np.frombuffer(bare, np.uint8), cv2.IMREAD_UNCHANGED)
-    if decoded is None:
-        raise ValueError("the pixel data cannot be decoded")
-    colour_type = source[0].data[9]
-    decoded = np.atleast_3d(decoded).take(CHANNELS_BY_COLOUR_TYPE[colour_type], axis=2)
-    key = dict(source).get(b"tRNS")
-    if key and not colour_type & ALPHA_BIT:
-        is_opaque = (decoded != np.frombuffer(key, ">u2")).any(axis=2)
-        decoded = np.dstack([decoded, is_opaque * np.uint16(0xFFFF)])
-        colour_type |= ALPHA_BIT
-    pixels = warp_array(decoded, turn, has_alpha=bool(colour_type & ALPHA_BIT))
-    compressor, pieces = zlib.compressobj(), []
-    above = np.zeros((1, pixels[0].nbytes), np.uint8)
-    for top in range(0, turn.height, ROWS_AT_ONCE):
-        rows = pixels[top : top + ROWS_AT_ONCE].astype(">u2").reshape(-1, pixels[0].size).view(np.uint8)
-        pieces.append(compressor.compress(np.insert(np.diff(rows, axis=0, prepend=above), 0, UP_FILTER, axis=1).data))
-        above = rows[-1:]
-    size_and_layout = Chunk(b"IHDR", struct.pack(">IIBB3x", *turn.size, 16, colour_type))
-    return [size_and_layout, *(Chunk(b"IDAT", piece) for piece in (*pieces, compressor.flush()) if piece)]
+def _turned_text(chunk: Chunk, turn: Levelling, left_behind: list[str]) -> list[Chunk]:
+    keyword = chunk.data.partition(b"\0")[0]
+    numbers = {
+        **dict.fromkeys((b"exif:Orientation", b"tiff:Orientation"), 1),
+        **dict.fromkeys((b"exif:PixelXDimension", b"exif:ExifImageWidth", b"exif:ImageWidth"), turn.width),
+        **dict.fromkeys((b"exif:PixelYDimension", b"exif:ExifImageLength", b"exif:ImageLength"), turn.height),
+    }
+    if keyword in numbers:
+        return [Chunk(b"tEXt", b"%s\0%d" % (keyword, numbers[keyword]))]
+    if keyword.startswith(b"exif:thumbnail:"):
+        return []
+    try:
+        if keyword == XMP_KEYWORD:
+            return [Chunk(b"iTXt", keyword + bytes(5) + turned_xmp(_text(chunk), turn, left_behind))]
+        if turned := RAW_PROFILES.get(keyword.lower()):
+            name, _, *digits = _text(chunk).split()
+            profile = turned(bytes.fromhex(b"".join(digits).decode()), turn, left_behind)
+            text = b"\n%s\n%8d\n%s\n" % (name, len(profile), profile.hex("\n", -HEX_LINE_BYTES).encode())
+            return [Chunk(b"zTXt", keyword + bytes(2) + zlib.compress(text))] if profile else []
+    except (ValueError, zlib.error):
+        left_behind.append("damaged text")
+        return []
+    return [chunk]
+
+
+def _text(chunk: Chunk) -> bytes:
+    rest = chunk.data.partition(b"\0")[2]
+    if chunk.name == b"tEXt":
+        return rest
+    if chunk.name == b"zTXt":
+        return zlib.decompress(rest[1:])
+    _language, _translated_keyword, text = rest[2:].split(b"\0", 2)
+    return zlib.decompress(text) if rest[0] else text

@@ -6,10 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from PIL import Image
 
+from tilt_keras.photos.warping import warp_image
 from tilt_keras.photos.writing.exif import turned_exif
-from tilt_keras.photos.writing.job import Job, check_sides, saved
-from tilt_keras.photos.writing.quality import matching_quality
-from tilt_keras.photos.writing.warping import warp_image
+from tilt_keras.photos.writing.job import Job, check_sides, matching_quality, saved
 from tilt_keras.photos.writing.xmp import turned_xmp
 
 LONGEST_SIDE = 16_383

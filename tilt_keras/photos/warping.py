@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tilt_keras.photos.geometry import Levelling, levelling
+from tilt_keras.photos.geometry import Levelling, levelling, oriented
 from tilt_keras.photos.reading import UPRIGHT_BY_ORIENTATION, PhotoError, stated_orientation
 
 Box = tuple[int, int, int, int]
@@ -51,9 +51,8 @@ def warp_array(
     pixels: np.ndarray, turn: Levelling, has_alpha: bool = False, black: tuple[int, ...] = ZERO
 ) -> np.ndarray:
     """Applies the map to [height, width] or [height, width, channels]. Empty corners get `black`."""
-    if _exact_orientation(turn):
-        x_step, y_step = turn.matrix[:, :2].sum(axis=1).astype(int)
-        return (pixels if turn.matrix[0, 0] else pixels.swapaxes(0, 1))[::y_step, ::x_step].copy()
+    if orientation := _exact_orientation(turn):
+        return oriented(pixels, orientation).copy()
     turned = np.empty((turn.height, turn.width, *pixels.shape[2:]), pixels.dtype)
     fill = black if _has_empty_corners(turn) else None
     for (left, top, right, bottom), source, inverse in _tiles(turn):
