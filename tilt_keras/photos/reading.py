@@ -1,20 +1,33 @@
-"""From a file, PIL image or array to upright 8-bit RGB, decoding no more than is needed."""
+"""From a file, PIL image or array to upright 8-bit RGB, decoding no more than is needed.
 
+Pillow's size limit and its list of formats belong to the host program, so files are opened past `Image.open`.
+"""
+
+import io
 import itertools
 import logging
 import math
 import os
+import re
 import struct
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.AvifImagePlugin import AvifImageFile
+from PIL.BmpImagePlugin import BmpImageFile
+from PIL.GifImagePlugin import GifImageFile
+from PIL.JpegImagePlugin import jpeg_factory
+from PIL.PngImagePlugin import PngImageFile
+from PIL.PpmImagePlugin import PpmImageFile
+from PIL.TiffImagePlugin import TiffImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.workers import one_at_a_time
@@ -25,22 +38,21 @@ Photo = str | os.PathLike[str] | Image.Image | np.ndarray
 
 MAX_PIXELS = 260_000_000
 HEAVY_PIXELS = 60_000_000
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "BMP", "PPM", "GIF")
+TOO_LITTLE_MEMORY = "too large for this computer's memory"
+# Bounds on what a codec takes for itself: bytes for its threads and code, and bytes a pixel, 8 unless listed.
+CODEC_BYTES, CODEC_BYTES_PER_PIXEL = 64 << 20, {"AVIF": 48, "HEIF": 32, "WEBP": 32}
+# Cameras write odd EXIF all the time, and it does not harm the pixels.
+IGNORE_ODD_METADATA = ("ignore", None, UserWarning, re.compile(r"PIL\."), 0)
 BACKDROP = (255, 255, 255)
 # Pillow's name for each orientation but 1: the transposition that does the same to six different pixels.
 _SIX_PIXELS = np.arange(6, dtype=np.uint8).reshape(2, 3)
 UPRIGHT_BY_ORIENTATION = {
     orientation: method
     for orientation, method in itertools.product(AXES_BY_ORIENTATION, Image.Transpose)
-    if np.array_equal(Image.fromarray(_SIX_PIXELS).transpose(method), oriented(_SIX_PIXELS, orientation))
+    if Image.fromarray(_SIX_PIXELS).transpose(method) == Image.fromarray(oriented(_SIX_PIXELS, orientation))
 }
 # The TIFF compressions that a predictor applies to: LZW, Deflate, the older Deflate, LZMA and Zstandard.
 WITH_PREDICTOR = (5, 8, 32946, 34925, 50000)
-
-pillow_heif.register_heif_opener()
-if Image.MAX_IMAGE_PIXELS is not None:
-    # Pillow's own limit is below what 200 MP phones write.
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 class PhotoError(TiltError):
@@ -55,7 +67,7 @@ def read_photo(photo: Photo, short_side: int) -> Image.Image:
     if isinstance(photo, np.ndarray):
         return _upright_rgb(_from_array(photo), short_side)
     if isinstance(photo, Image.Image):
-        with _decoding():
+        with _decoding(photo.format, photo.size):
             return _upright_rgb(photo, short_side)
     with open_photo(Path(photo)) as image:
         if _has_deep_planes(image):
@@ -75,12 +87,36 @@ def open_photo(path: Path) -> Iterator[Image.Image]:
         if path.stat().st_size == 0:
             raise PhotoError("the file is empty")
         # Given a name, Pillow maps an uncompressed TIFF into memory, with the wrong width if it lies on its side.
-        with path.open("rb") as stream, Image.open(stream, formats=FORMATS) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
+        with path.open("rb") as stream, open_stream(stream) as image, _decoding(image.format, image.size):
             if _is_raw_preview(image):
                 raise PhotoError("holds only the preview of a RAW file; develop it to JPEG or TIFF first")
             yield image
+
+
+def open_stream(stream: BinaryIO) -> Image.Image:
+    """Like `Image.open`, with this package's formats and size limit."""
+    header = stream.read(30)
+    if header.startswith(b"RIFF") and header[8:15] == b"WEBPVP8":
+        # Opening a WebP already takes the memory for its pixels.
+        with _decoding("WEBP", _within_limit(_webp_size(header))):
+            return WebPImageFile(_WebPStream(header + stream.read()))
+    is_heif = header[4:8] == b"ftyp" and pillow_heif.get_file_mimetype(header)
+    others = (jpeg_factory, PngImageFile, _TiffFile, BmpImageFile, PpmImageFile, GifImageFile)
+    for opener in (AvifImageFile, pillow_heif.HeifImageFile) if is_heif else others:
+        stream.seek(0)
+        with suppress(SyntaxError):  # how each says that the file is not its kind
+            image = opener(stream)
+            _within_limit(image.size)
+            return image
+    raise UnidentifiedImageError
+
+
+def check_memory(format_name: str | None, size: tuple[int, int]) -> None:
+    """Raises `PhotoError` unless a codec could have its working memory now. The memory is never touched."""
+    try:
+        np.empty(CODEC_BYTES + CODEC_BYTES_PER_PIXEL.get(format_name or "", 8) * math.prod(size), np.uint8)
+    except MemoryError:
+        raise PhotoError(TOO_LITTLE_MEMORY) from None
 
 
 @contextmanager
@@ -139,27 +175,61 @@ def tiff_samples(stream: BinaryIO) -> np.ndarray:
 
 
 @contextmanager
-def _decoding() -> Iterator[None]:
+def _decoding(format_name: str | None = None, size: tuple[int, int] = (0, 0)) -> Iterator[None]:
+    # `warnings.catch_warnings` swaps the whole list, and threads that overlap would leave the wrong one in place.
+    filters: Any = warnings.filters
+    filters.insert(0, IGNORE_ODD_METADATA)
     try:
-        with warnings.catch_warnings():
-            # Cameras write odd EXIF all the time, and it does not harm the pixels.
-            warnings.simplefilter("ignore")
+        with np.errstate(all="ignore"):
             yield
-    except Image.DecompressionBombError:
-        raise PhotoError(f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels") from None
+    except TiltError:
+        raise
     except UnidentifiedImageError:
         raise PhotoError("not a picture in a known format") from None
     except MemoryError:
-        raise PhotoError("too large for this computer's memory") from None
-    except TiltError:
-        raise
+        raise PhotoError(TOO_LITTLE_MEMORY) from None
+    except Image.DecompressionBombError as error:
+        raise PhotoError(str(error)) from None
     except Exception as error:  # a damaged file can make a decoder raise anything
-        reason = getattr(error, "strerror", None) or f"damaged or cut short ({str(error).strip()})"
-        raise PhotoError(reason) from error
+        if (reason := getattr(error, "strerror", None)) is None and "truncated" not in str(error).lower():
+            # Most codecs report an allocation that failed in the same words as bad data.
+            check_memory(format_name, size)
+        raise PhotoError(reason or f"damaged or cut short ({str(error).strip()})") from error
+    finally:
+        with suppress(ValueError):  # the host has reset its filters
+            filters.remove(IGNORE_ODD_METADATA)
+
+
+def _within_limit(size: tuple[int, int]) -> tuple[int, int]:
+    if math.prod(size) > MAX_PIXELS:
+        raise PhotoError(f"larger than the limit of {MAX_PIXELS // 1_000_000} megapixels")
+    return size
+
+
+def _webp_size(header: bytes) -> tuple[int, int]:
+    # For an extended, a lossless and a lossy file: where the width starts, the bits that hold a side, and its minimum.
+    start, bits, least = {b"X": (24, 24, 1), b"L": (21, 14, 1)}.get(header[15:16], (26, 16, 0))
+    sides, mask = int.from_bytes(header[start:], "little"), 0xFFFFFF if bits == 24 else 0x3FFF
+    return (sides & mask) + least, (sides >> bits & mask) + least
+
+
+class _WebPStream(io.BytesIO):
+    """Pillow applies its size limit to the first 30 bytes that it reads, so it is given those in two parts."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        return super().read(16 if size == 30 and not self.tell() else size)
+
+
+class _TiffFile(TiffImageFile):
+    def load_prepare(self) -> None:
+        # Pillow applies its size limit unless the memory is there already.
+        stored_size = (self.tag_v2[ExifTags.Base.ImageWidth], self.tag_v2[ExifTags.Base.ImageLength])
+        self.im = Image.new(self.mode, stored_size, None).im
+        super().load_prepare()
 
 
 def _is_raw_preview(image: Image.Image) -> bool:
-    if not isinstance(image, TiffImagePlugin.TiffImageFile):
+    if not isinstance(image, TiffImageFile):
         return False
     is_reduced = image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 1
     return bool(is_reduced) or ExifTags.Base.DNGVersion in image.tag_v2
@@ -167,7 +237,7 @@ def _is_raw_preview(image: Image.Image) -> bool:
 
 def _has_deep_planes(image: Image.Image) -> bool:
     """16-bit colour stored channel by channel, as Photoshop can. Pillow decodes it to noise."""
-    if not isinstance(image, TiffImagePlugin.TiffImageFile) or image.mode not in ("RGB", "RGBA"):
+    if not isinstance(image, TiffImageFile) or image.mode not in ("RGB", "RGBA"):
         return False
     return image.tag_v2.get(ExifTags.Base.PlanarConfiguration) == 2 and 16 in image.tag_v2[ExifTags.Base.BitsPerSample]
 

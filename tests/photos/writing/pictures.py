@@ -4,10 +4,13 @@ import io
 import struct
 
 import numpy as np
+import pillow_heif
 from PIL import Image, ImageCms, ImageOps
 from PIL.ExifTags import IFD, Base
 
 from tilt_keras.photos.geometry import levelling
+
+pillow_heif.register_heif_opener()
 
 ICC = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 MAKER_NOTE = b"Maker\0" + bytes(range(60))

@@ -1,4 +1,5 @@
 import io
+import struct
 
 import cv2
 import numpy as np
@@ -7,6 +8,7 @@ import tifffile
 from PIL.ExifTags import Base
 
 from tests.photos.writing.pictures import MAKER_NOTE, deep_scene, difference, encoded, exif, opened, scene, shown
+from tilt_keras.photos.reading import PhotoError
 from tilt_keras.photos.turning import turn_array, turn_image
 
 
@@ -30,6 +32,10 @@ def page(content):
         {"tile": (48, 64)},
         {"planarconfig": "separate", "compression": "zlib", "rowsperstrip": 20},
         {"bigtiff": True},
+        {"compression": "lzw", "predictor": True, "planarconfig": "separate"},
+        {"compression": "packbits"},
+        {"compression": "lzma"},
+        {"compression": "zstd"},
     ],
 )
 def test_sixteen_bit_colour_survives_every_layout(turn, options):
@@ -101,3 +107,35 @@ def test_layers_and_georeferencing_are_named(turn):
         np.asarray(scene()), extratags=[(33550, "d", 3, (1, 1, 0), False), (37724, 7, 6, b"layers", False)]
     )
     assert turn(source).left_behind == ("georeferencing", "layers")
+
+
+def with_entry(content, tag, entry):
+    """The tag's entry replaced by another: its tag, kind, count and value."""
+    position = page(content).tags[tag].offset
+    return content[:position] + struct.pack("<HHII", *entry) + content[position + 12 :]
+
+
+@pytest.mark.parametrize("compression", [None, "lzw", "packbits"])
+@pytest.mark.parametrize(
+    ("tag", "entry"),
+    [
+        (Base.StripByteCounts, (Base.StripByteCounts, 4, 1, 0)),
+        (Base.StripByteCounts, (65_000, 4, 1, 0)),
+        (Base.Software, (Base.Software, 2, 100, 10**8)),
+    ],
+)
+def test_odd_tags_neither_harm_the_pixels_nor_are_logged(turn, caplog, compression, tag, entry):
+    result = turn(with_entry(written(deep_scene(3), compression=compression), tag, entry), 90)
+    assert np.array_equal(page(result.content).asarray(), np.rot90(deep_scene(3)))
+    assert not caplog.records
+
+
+def test_a_predictor_counts_only_with_a_compression_that_has_one(turn):
+    source = with_entry(written(deep_scene(3), compression="packbits"), Base.Software, (Base.Predictor, 3, 1, 2))
+    assert np.array_equal(page(turn(source, 90).content).asarray(), np.rot90(deep_scene(3)))
+
+
+def test_missing_strips_are_not_filled_with_black(turn):
+    source = with_entry(written(deep_scene(3), compression="lzw", rowsperstrip=8), Base.ImageLength, (257, 4, 1, 80))
+    with pytest.raises(PhotoError, match="incomplete"):
+        turn(source)

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from tilt_keras.photos.reading import stated_orientation
+from tilt_keras.photos.reading import check_memory, stated_orientation
 from tilt_keras.photos.warping import warp_array
 from tilt_keras.photos.writing.heif import (
     UNSPECIFIED,
@@ -44,6 +44,7 @@ def turn_avif(job: Job) -> bytes:
     decoded = _deep_pixels(job, depth, colour) if depth > 8 else None
     if decoded is None:
         if depth > 8:
+            check_memory("AVIF", job.image.size)  # OpenCV does not say why it failed
             job.left_behind.append(f"{depth}-bit depth")
         decoded, depth = np.asarray(job.image), 8
     rate = (coded_size(source) or len(job.content)) / (decoded.shape[0] * decoded.shape[1])
@@ -99,6 +100,7 @@ def _deep_pixels(job: Job, depth: int, colour: Colour | None) -> np.ndarray | No
 
 
 def _encoded(pixels: np.ndarray, quality: int, layout: int, depth: int) -> bytes:
+    check_memory("AVIF", (pixels.shape[1], pixels.shape[0]))  # libaom can crash when it runs out
     if depth > 8:
         options = [cv2.IMWRITE_AVIF_DEPTH, depth, cv2.IMWRITE_AVIF_QUALITY, quality, cv2.IMWRITE_AVIF_SPEED, SPEED]
         return cv2.imencode(".avif", pixels, options)[1].tobytes()

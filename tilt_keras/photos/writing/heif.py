@@ -14,10 +14,10 @@ import numpy as np
 import pillow_heif
 
 from tilt_keras.photos.geometry import FLIPPED, MIRRORED, Levelling, combined_orientation, turned_orientation
+from tilt_keras.photos.reading import check_memory
 from tilt_keras.photos.warping import warp_array
 from tilt_keras.photos.writing import exif
 from tilt_keras.photos.writing.attachments import LONGEST_NOTES
-from tilt_keras.photos.writing.exif import turned_exif
 from tilt_keras.photos.writing.heif_container import (
     Box,
     Container,
@@ -88,6 +88,7 @@ def turn_heic(job: Job) -> bytes:
     def encoded(part: np.ndarray, quality: int, tile_size: int = 0) -> bytes:
         buffer, size = io.BytesIO(), (part.shape[1], part.shape[0])
         data = part.data.cast("B")
+        check_memory("HEIF", (tile_size, tile_size) if tile_size else size)  # x265 crashes when it runs out
         pillow_heif.encode(picture.mode, size, data, buffer, quality=quality, tile_size=tile_size, **options)
         return buffer.getvalue()
 
@@ -158,7 +159,7 @@ def with_metadata(
             item = replace(original, is_inline=False)
             _change_metadata(
                 item,
-                lambda block: turned_exif(block, turn, left_behind),
+                lambda block: exif.turned_exif(block, turn, left_behind),
                 lambda packet: turned_xmp(packet, turn, left_behind),
             )
             if item.kind in ITEM_NOUNS:

@@ -6,10 +6,10 @@ import struct
 from dataclasses import replace
 from typing import Any
 
-from PIL import Image, JpegImagePlugin
+from PIL import JpegImagePlugin
 
 from tilt_keras.photos.geometry import Levelling, known_orientation, rescaled, turned_orientation
-from tilt_keras.photos.reading import stated_orientation
+from tilt_keras.photos.reading import check_memory, open_stream, stated_orientation
 from tilt_keras.photos.warping import warp_image
 from tilt_keras.photos.writing import exif, xmp
 from tilt_keras.photos.writing.attachments import find_attachments, listing, relisted
@@ -105,6 +105,7 @@ def _recoded(source: Jpeg, turn: Levelling) -> Jpeg:
     try:
         return parse_jpeg(saved(turned, "JPEG", progressive="progressive" in turned.info, **options))
     except OSError:
+        check_memory("JPEG", turn.size)
         # Pillow's buffer for a progressive file holds two bytes a pixel, and heavy grain at top quality needs more.
         return parse_jpeg(saved(turned, "JPEG", **options))
 
@@ -113,7 +114,7 @@ def _opened(source: Jpeg) -> JpegImagePlugin.JpegImageFile:
     """Pillow cannot write YCCK, so those channels are passed off as CMYK and go through unconverted."""
     adobe = [body[:6] + b"\0" if body[6:7] == YCCK else body for body in ADOBE.bodies(source.segments)]
     segments = [*filter(JFIF.matches, source.segments), *map(ADOBE.segment, adobe), *source.tables]
-    image = Image.open(io.BytesIO(header(segments) + source.scans), formats=["JPEG"])
+    image = open_stream(io.BytesIO(header(segments) + source.scans))
     assert isinstance(image, JpegImagePlugin.JpegImageFile)
     if image.mode != "CMYK" and adobe != ADOBE.bodies(source.segments):
         # Three channels that claim to be YCCK are YCbCr to every decoder.

@@ -90,7 +90,7 @@ def _turned_sixteen_bits(source: list[Chunk], turn: Levelling) -> bytes:
 
     needed = (b"IHDR", b"IDAT") if source[0].data[9] & ALPHA_BIT else (b"IHDR", b"tRNS", b"IDAT")
     decoded = imagecodecs.png_decode(png_file([chunk for chunk in source if chunk.name in needed]))
-    return imagecodecs.png_encode(warp_array(decoded, turn, has_alpha=decoded.shape[2:] in ((2,), (4,))))
+    return bytes(imagecodecs.png_encode(warp_array(decoded, turn, has_alpha=decoded.shape[2:] in ((2,), (4,)))))
 
 
 def _turned_chunk(chunk: Chunk, turn: Levelling, left_behind: list[str]) -> list[Chunk]:

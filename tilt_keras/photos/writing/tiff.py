@@ -12,16 +12,8 @@ from PIL.ExifTags import IFD, Base
 from tilt_keras.photos.geometry import Levelling
 from tilt_keras.photos.reading import WITH_PREDICTOR, stated_orientation, tiff_samples
 from tilt_keras.photos.warping import warp_array, warp_image
-from tilt_keras.photos.writing.exif import (
-    LONG,
-    PARTS_BY_KIND,
-    UNDEFINED,
-    Directories,
-    Entries,
-    describe_turn,
-    first_number,
-    numbers,
-)
+from tilt_keras.photos.writing import exif
+from tilt_keras.photos.writing.exif import LONG, UNDEFINED, Directories, Entries, first_number, numbers
 from tilt_keras.photos.writing.job import Job, saved
 from tilt_keras.photos.writing.xmp import turned_resources, turned_xmp
 
@@ -64,7 +56,7 @@ def turn_tiff(job: Job) -> bytes:
     if any(not first_number(other, Base.NewSubfileType, 0) & REDUCED for other in others):
         job.left_behind.append("further pages")
     content = _turned_page(job, tiff, entries, turn)
-    describe_turn(content, turn)
+    exif.describe_turn(content, turn)
     return bytes(content)
 
 
@@ -109,7 +101,7 @@ def _through_tifffile(job: Job, entries: Entries, turn: Levelling, order: str) -
     tifffile.imwrite(
         buffer := io.BytesIO(),
         samples if samples.shape[2] > 1 else samples[..., 0],
-        byteorder=order,
+        byteorder="<" if order == "<" else ">",
         photometric=GREY,
         planarconfig="contig",
         compression=compression,
@@ -202,7 +194,7 @@ def _tiff_file(order: str, fields: Fields, strips: list[memoryview]) -> bytearra
             if isinstance(field, dict):
                 field = Field(LONG, np.array([directory(field)]))
             kind = CLASSIC_KINDS.get(field.kind, field.kind)
-            code, parts = PARTS_BY_KIND[kind]
+            code, parts = exif.PARTS_BY_KIND[kind]
             values = field.values.astype(order + code).tobytes()
             if len(values) > 4:
                 values = struct.pack(order + "I", place(values, field.fixed_position))

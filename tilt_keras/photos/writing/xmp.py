@@ -17,7 +17,6 @@ GOOGLE = r"http://ns\.google\.com/photos/"
 TIFF = ("tiff", ADOBE + r"tiff/1\.0/")
 EXIF = ("exif", ADOBE + r"exif/1\.0/")
 BASIC = ("xmp", ADOBE + r"xap/1\.0/")
-NOTE = ("xmpNote", ADOBE + "xmp/note/")
 GAIN_MAP = ("hdrgm", ADOBE + r"hdr-gain-map/1\.0/")
 AREA = ("stArea", ADOBE + "xmp/sType/Area#")
 DIMENSIONS = ("stDim", ADOBE + r"xap/1\.0/sType/Dimensions#")
