@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from android_benchmark.binary import LITERT_VERSION
+from android_benchmark.benchmark_model import LITERT_VERSION
 from android_benchmark.device import CLUSTERS
 from android_benchmark.host import time_on_host
 from android_benchmark.phone import time_on_phone

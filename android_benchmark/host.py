@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 from absl import logging
 
-from android_benchmark.logs import complaint
+from android_benchmark.benchmark_model import complaint
 from android_benchmark.results import Results, Target
 from android_benchmark.timing import ModelFile, Plan, Setting, Timing, Trial, read_models, run_rounds
 from tilt_keras.core.errors import UsageError

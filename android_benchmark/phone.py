@@ -10,7 +10,17 @@ from pathlib import Path
 from absl import logging
 
 from android_benchmark.adb import Adb, NoAnswer, Workspace
-from android_benchmark.binary import LITERT_VERSION, benchmark_flags, check_binary, check_passed_flags, official_binary
+from android_benchmark.benchmark_model import (
+    LITERT_VERSION,
+    RunFailed,
+    benchmark_flags,
+    check_binary,
+    check_passed_flags,
+    complaint,
+    ignored_flags,
+    official_binary,
+    parse_timing,
+)
 from android_benchmark.device import (
     LIST_FREQUENCIES,
     Cooling,
@@ -21,7 +31,6 @@ from android_benchmark.device import (
     parse_heat,
     parse_properties,
 )
-from android_benchmark.logs import RunFailed, complaint, ignored_flags, parse_timing
 from android_benchmark.results import Results, Target
 from android_benchmark.timing import ModelFile, Plan, Setting, Trial, Trials, read_models, run_rounds
 from tilt_keras.core.errors import TiltError

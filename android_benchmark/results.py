@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
-from android_benchmark.logs import hardware
+from android_benchmark.benchmark_model import hardware
 from android_benchmark.timing import ModelFile, Plan, Setting, Timing, Trial, Trials
 
 HEADINGS = {"phone": "Phone", "emulator": "Emulator, not a phone", "host": "This computer, not a phone"}

@@ -3,7 +3,6 @@
 from tilt_keras.models import backbones, balancing
 from tilt_keras.models.backbones import Block
 from tilt_keras.tilt import task as tilt_task
-from tilt_keras.training import starting_weights
 
 BLOCKS = (
     Block("block0_0", kernel_size=3, expanded=16, filters=16, activation="relu"),
@@ -18,7 +17,7 @@ def shrink(patch):
     patch(balancing, "BLOCKS", BLOCKS)
     patch(backbones, "TOP_FILTERS", 32)
     patch(backbones, "STAGES", (backbones.Stage("stage1", blocks=2, width=8, stride=8),))
-    patch(starting_weights, "STATISTICS_BATCHES", 4)
-    patch(starting_weights, "BALANCING_BATCHES", 1)
+    patch(balancing, "STATISTICS_BATCHES", 4)
+    patch(balancing, "BALANCING_BATCHES", 1)
     patch(tilt_task, "CALIBRATION_BATCHES", 1)
     patch(tilt_task, "SHORT_RUN_VALIDATION_SAMPLES", 16)

@@ -6,7 +6,7 @@ import os
 
 import pytest
 
-from android_benchmark.binary import LITERT_VERSION
+from android_benchmark.benchmark_model import LITERT_VERSION
 
 QUICK = ("--binary", "stand_in", "--threads", "1", "--rounds", "1", "--runs", "3", "--no-gpu")
 

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tilt_keras.models.conv_norm import ConvNorm, depthwise_conv
-from tilt_keras.models.hard_swish import ROOT_6, fused_hard_swish, hard_swish, hard_swish_int8
+from tilt_keras.models.conv_norm import ROOT_6, ConvNorm, depthwise_conv, fused_hard_swish, hard_swish, hard_swish_int8
 from tilt_keras.models.int8 import set_int8
 
 RNG = np.random.default_rng(0)

@@ -11,7 +11,7 @@ from tilt_keras.models import imagenet
 from tilt_keras.models.attention import SpatialSelfAttention
 from tilt_keras.models.backbones import mobilenet_v3_large, resnet50
 from tilt_keras.models.balancing import PEAK, amplify_faint_channels, balance
-from tilt_keras.models.hard_swish import hard_swish
+from tilt_keras.models.conv_norm import hard_swish
 from tilt_keras.models.int8 import observe_ranges
 from tilt_keras.models.tilt_network import Architecture, build_tilt_network
 from tilt_keras.models.weights import TiltWeights, assign_arrays, load_arrays, save_arrays

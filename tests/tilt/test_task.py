@@ -11,8 +11,7 @@ from tilt_keras.tilt.data.photo_set import PhotoSet
 from tilt_keras.tilt.presets import PRESETS
 from tilt_keras.tilt.task import TiltRequest, TiltTask
 from tilt_keras.training.runs import Budget
-from tilt_keras.training.starting_weights import StartingPoint
-from tilt_keras.training.task import Settings
+from tilt_keras.training.task import Settings, StartingPoint
 
 
 def test_a_multi_label_network_starts_at_the_share_of_targets_that_are_on(monkeypatch, tmp_path, motorcycle):

@@ -10,6 +10,8 @@ from tilt_keras.core.errors import TiltError
 
 Record = TypeVar("Record")
 
+WEIGHTS = "weights.npz"
+
 VERSIONS = {
     "run": 4,
     "weights": 3,

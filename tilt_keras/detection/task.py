@@ -26,8 +26,7 @@ from tilt_keras.detection.scoring import coco_scores, detect_all, spread
 from tilt_keras.models.weights import assign_arrays, named_arrays
 from tilt_keras.training.devices import splits_per_replica
 from tilt_keras.training.runs import Budget
-from tilt_keras.training.starting_weights import StartingPoint
-from tilt_keras.training.task import Request, Settings, Task
+from tilt_keras.training.task import Request, Settings, StartingPoint, Task
 
 # Scoring an image takes about as long as training on one, so a short run scores fewer.
 VALIDATION_IMAGES, SHORT_RUN_VALIDATION_IMAGES = 160, 48

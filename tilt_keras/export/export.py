@@ -17,7 +17,7 @@ from absl import logging
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing
-from tilt_keras.core.formats import stamp
+from tilt_keras.core.formats import WEIGHTS, stamp
 from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.export.conversion import Scheme
 from tilt_keras.export.phone_checks import PhoneChecks, check_for_phones
@@ -25,7 +25,7 @@ from tilt_keras.models.weights import Weights
 from tilt_keras.photos.training_record import RECORD, TrainingRecord
 from tilt_keras.training.runs import RunFolder
 
-WEIGHTS, REPORT = "weights.npz", "export.json"
+REPORT = "export.json"
 SHIPPED_FOLDERS = ("default", "android", "underwater")
 # A file that loses exactly a gate's allowance fails about one time in 400.
 STANDARD_ERRORS = 3.0

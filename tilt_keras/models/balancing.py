@@ -1,24 +1,29 @@
-"""Rescales an unbounded MobileNetV3's channels, so that ReLU6 and 8 bits fit it.
+"""Fits a MobileNetV3's norms to a task's pictures, and rescales its channels, so that ReLU6 and 8 bits fit it.
 
 In the ImageNet weights, one channel of a map may peak at 1 and its neighbour at 90, and they share one int8 range.
 ReLU and linear channels can be scaled freely if the next kernel undoes it (Nagel et al., 2019).
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from tilt_keras.models.backbones import BLOCKS
 from tilt_keras.models.conv_norm import EPSILON, ConvNorm
 from tilt_keras.models.int8 import observe_ranges
+from tilt_keras.models.weights import assign_arrays, named_arrays
 
 PEAK = 4.5
 WEAKEST_CHANNEL = 0.2
 NEARLY_LINEAR, LARGEST_AMPLIFICATION = 0.7, 12.0
 SCALING_WEIGHTS = ("gamma", "beta", "gain")
+
+STATISTICS_BATCHES = 24
+BALANCING_BATCHES = 6
 
 
 @dataclass
@@ -28,6 +33,16 @@ class _Channels:
     writers: list[str]
     ranges: list[str]
     readers: list[str] = field(default_factory=list)
+
+
+def settle_norms(network: keras.Model, twin: keras.Model, samples: Callable[[int], np.ndarray]) -> None:
+    """Before a MobileNet's norms freeze, they learn these pictures' statistics in its live and unbounded twin."""
+    assign_arrays(twin, named_arrays(network), "the network")
+    live_pass = tf.function(lambda pixels: twin(pixels, training=True), autograph=False)
+    for number in range(STATISTICS_BATCHES):
+        live_pass(samples(number).astype(np.float32))
+    balance(twin, map(samples, range(BALANCING_BATCHES)))
+    assign_arrays(network, named_arrays(twin), "its twin")
 
 
 def balance(model: keras.Model, batches: Iterable[np.ndarray]) -> None:

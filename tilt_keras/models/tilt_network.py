@@ -11,8 +11,7 @@ from keras import ops
 from tilt_keras.angles import BINS, from_logits
 from tilt_keras.models.attention import pixel_centres
 from tilt_keras.models.backbones import BACKBONES, LAST_STRIDE, Attention, BackboneOptions
-from tilt_keras.models.conv_norm import pointwise
-from tilt_keras.models.hard_swish import ROOT_6, hard_swish, hard_swish_int8
+from tilt_keras.models.conv_norm import ROOT_6, hard_swish, hard_swish_int8, pointwise
 from tilt_keras.models.imagenet import PIXEL_DEVIATION, PIXEL_MEAN
 from tilt_keras.models.int8 import Int8Layer, Int8Range, Shape, Tensor, round_kernel
 

@@ -16,8 +16,7 @@ from absl import logging
 from tilt_keras.core.cache import file_digest
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing
-from tilt_keras.core.formats import stamp, upgraded
-from tilt_keras.core.run_flags import WEIGHTS
+from tilt_keras.core.formats import WEIGHTS, stamp, upgraded
 from tilt_keras.photos.copies import hashes_of, look_like
 from tilt_keras.photos.finding import PhotoFinder
 

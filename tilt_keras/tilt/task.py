@@ -11,7 +11,7 @@ from absl import logging
 from tilt_keras import angles
 from tilt_keras.models import imagenet
 from tilt_keras.models.attention import SpatialSelfAttention
-from tilt_keras.models.balancing import amplify_faint_channels
+from tilt_keras.models.balancing import amplify_faint_channels, settle_norms
 from tilt_keras.models.int8 import calibrate_ranges, round_kernel, set_int8
 from tilt_keras.models.tilt_network import KerasNetwork, build_tilt_network
 from tilt_keras.models.weights import TiltWeights, assign_arrays, named_arrays
@@ -25,8 +25,7 @@ from tilt_keras.tilt.losses import LOSSES, multi_label_base_logit
 from tilt_keras.tilt.presets import Preset
 from tilt_keras.training.devices import splits_per_replica
 from tilt_keras.training.runs import Budget
-from tilt_keras.training.starting_weights import StartingPoint, settle_norms
-from tilt_keras.training.task import Request, Settings, Task
+from tilt_keras.training.task import Request, Settings, StartingPoint, Task
 
 NEW_TO_IMAGENET = ("_attention/", "head/output_", "/bounds", "/gain")
 VALIDATION_SAMPLES = 1024

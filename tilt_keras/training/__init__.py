@@ -1,1 +1,1 @@
-"""The training loop, run folders, and the tilt task."""
+"""The one training loop, and what surrounds it: runs, devices, optimisers and starting weights."""

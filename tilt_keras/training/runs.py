@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing
-from tilt_keras.core.formats import check_stamp, stamp, upgraded
+from tilt_keras.core.formats import WEIGHTS, check_stamp, stamp, upgraded
 from tilt_keras.models.weights import assign_arrays, load_arrays, named_arrays, save_arrays
 
 # A panel's title in curves.png, and what the names of its metrics contain.
@@ -63,7 +63,7 @@ class RunFolder:
 
     @property
     def weights_file(self) -> Path:
-        return self.path / "weights.npz"
+        return self.path / WEIGHTS
 
     @property
     def started(self) -> bool:

@@ -1,8 +1,8 @@
-"""What a task supplies to be trained: its presets, data, network, loss and scorer."""
+"""What a task supplies to be trained, and what it is given: a request, and the weights that `--init` names."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -10,9 +10,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tilt_keras.core.arguments import STARTS
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.formats import WEIGHTS
+from tilt_keras.core.shipped import shipped_file
+from tilt_keras.models import imagenet
+from tilt_keras.models.backbones import Backbone
 from tilt_keras.models.weights import Weights
 from tilt_keras.training.runs import Budget
-from tilt_keras.training.starting_weights import StartingPoint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +56,31 @@ class Settings(Generic[TaskRequest, Recipe]):
     request: TaskRequest
     recipe: Recipe
     start: Any
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    """Either a task's `trained` weights to fine-tune, or a backbone's `arrays`, which are empty for a random start."""
+
+    description: Any
+    trained: Any = None
+    arrays: dict[str, np.ndarray] = field(default_factory=dict)
+    file: Path | None = None
+
+    @classmethod
+    def named(cls, init: str, backbone: Backbone, kind: type[Weights]) -> "StartingPoint":
+        if init == "none":
+            return cls("random weights")
+        if init == "imagenet":
+            arrays = imagenet.from_timm(imagenet.download(backbone), backbone)
+            return cls(imagenet.SOURCES[backbone].repository, arrays=arrays)
+        path = shipped_file(WEIGHTS, kind.SHIPPED) if init == "shipped" else Path(init)
+        if not path.exists():
+            raise TiltError(f"--init {init} is neither a run, a weights file, nor one of {', '.join(STARTS)}.")
+        if path.suffix.lower() == ".safetensors":
+            return cls(path.name, arrays=imagenet.from_timm(path, backbone))
+        weights = kind.load(file := path / WEIGHTS if path.is_dir() else path)
+        return cls(weights.trained_from, trained=weights, file=file)
 
 
 class Task(ABC):

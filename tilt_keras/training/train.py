@@ -20,8 +20,7 @@ from tilt_keras.photos.training_record import TrainingRecord
 from tilt_keras.training.devices import Cluster, building_for, training_cluster
 from tilt_keras.training.loop import run_loop
 from tilt_keras.training.runs import RunFolder, runs_in
-from tilt_keras.training.starting_weights import StartingPoint
-from tilt_keras.training.task import Request, Task
+from tilt_keras.training.task import Request, StartingPoint, Task
 
 
 def train(task: type[Task], request: Request, folder: Path | None = None, cluster: Cluster | None = None) -> RunFolder:

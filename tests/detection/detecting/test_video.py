@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tilt_keras.detection import Detector
-from tilt_keras.detection.detecting.counts import counts_csv
+from tilt_keras.detection.detecting.pipeline import counts_csv
 from tilt_keras.detection.detecting.video import VideoError, detect_in_video, is_cut_short, sample_frames
 
 

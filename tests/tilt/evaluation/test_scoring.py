@@ -5,8 +5,7 @@ from PIL import Image
 from tilt_keras import angles
 from tilt_keras.tilt.estimator import TiltEstimator
 from tilt_keras.tilt.evaluation.cases import Case
-from tilt_keras.tilt.evaluation.report import as_text
-from tilt_keras.tilt.evaluation.scoring import Reliability, evaluate, surest_errors
+from tilt_keras.tilt.evaluation.scoring import Reliability, as_text, evaluate, surest_errors
 from tilt_keras.tilt.export import fit_temperature
 
 

@@ -7,11 +7,10 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from tilt_keras.core.arguments import printable, user_path
+from tilt_keras.core.arguments import printable, user_path, weights_file_of
 from tilt_keras.core.commands import need_modules, need_train_extra
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.native_logs import hidden_native_logs
-from tilt_keras.core.run_flags import weights_file_of
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.detection.commands.train import FORMATS, data_source
 from tilt_keras.detection.detections import Detections

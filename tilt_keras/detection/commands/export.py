@@ -2,8 +2,8 @@
 
 import argparse
 
+from tilt_keras.core.arguments import add_export_flags
 from tilt_keras.core.commands import need_train_extra, number
-from tilt_keras.core.run_flags import add_export_flags
 from tilt_keras.detection.commands.train import data_source
 from tilt_keras.detection.detector import MODEL
 from tilt_keras.detection.labels.datasets import open_split, with_classes

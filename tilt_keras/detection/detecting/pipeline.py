@@ -1,5 +1,7 @@
 """Runs a detector over files and folders, and writes the drawn copies, tables and COCO results."""
 
+import csv
+import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -8,6 +10,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from absl import logging
 
 from tilt_keras.core.errors import TiltError
@@ -15,7 +18,6 @@ from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.core.outputs import Ledger, NotWritten, OutputFolder, Source, alone_in, find_sources
 from tilt_keras.core.workers import map_in_order, usable_cores
 from tilt_keras.detection.detecting.coco_results import CocoResults, writing_results
-from tilt_keras.detection.detecting.counts import count_classes, counts_csv, counts_phrase
 from tilt_keras.detection.detecting.drawing import draw_detections, encoded
 from tilt_keras.detection.detecting.video import VideoError, detect_in_video
 from tilt_keras.detection.detections import Detections, detection_records
@@ -26,6 +28,8 @@ from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy
 LEDGER = ".roiattn-outputs"
 # Beyond this, decoding is what a video waits for.
 MOST_VIDEO_THREADS = 8
+
+FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 # A drawn copy's suffix and content, if one is wanted.
 Drawing = tuple[str, bytes] | None
@@ -141,10 +145,28 @@ class Pipeline:
         return detection_records(self._listed(found), self._class_names)
 
     def _counts(self, found: Detections) -> list[int]:
-        return count_classes(found, len(self._class_names), self._options.shown_score)
+        shown = found.classes[found.scores >= self._options.shown_score]
+        return np.bincount(shown, minlength=len(self._class_names)).tolist()
 
     def _write(self, source: Source, suffix: str, content: bytes) -> str:
         return str(self._folder.place(source.name.with_suffix(suffix), source.file, content))
+
+
+def counts_phrase(counts: Sequence[int], class_names: Sequence[str]) -> str:
+    """Such as "3 echinus, 1 scallop"."""
+    ranked = sorted(zip(counts, class_names, strict=True), key=lambda pair: -pair[0])
+    return ", ".join(f"{count} {name}" for count, name in ranked if count) or "nothing found"
+
+
+def counts_csv(rows: Sequence[tuple[float, Sequence[int]]], class_names: Sequence[str]) -> bytes:
+    """From each frame's time and counts."""
+    text = io.StringIO()
+    table = csv.writer(text)
+    table.writerow(["time_s", *map(_as_text, class_names)])
+    table.writerows([time_s, *counts] for time_s, counts in rows)
+    content = text.getvalue()
+    # Excel needs the byte-order mark to read UTF-8. Other readers trip over it, so it is there only if needed.
+    return content.encode("ascii" if content.isascii() else "utf-8-sig", "backslashreplace")
 
 
 def _is_video(source: Source) -> bool:
@@ -167,3 +189,9 @@ def _image_job(options: Options) -> Callable[[Path], tuple[Detections, Drawing] 
             return error
 
     return detect
+
+
+def _as_text(name: str) -> str:
+    """Where the decimal mark is a comma, spreadsheets split at semicolons, so a cell may start after one too."""
+    parts = " ".join(name.split()).split(";")
+    return ";".join(f"'{part}" if part.lstrip(' "').startswith(FORMULA_STARTS) else part for part in parts)

@@ -7,10 +7,9 @@ import numpy as np
 
 from tilt_keras.detection.detections import indices_in
 from tilt_keras.detection.network.heads import BOX_DELTAS, CLASS_LOGITS
-from tilt_keras.detection.network.pyramid import build_backbone
-from tilt_keras.detection.network.roiattn import DetectorWeights, RoIAttn
+from tilt_keras.detection.network.roiattn import DetectorWeights, RoIAttn, build_backbone
+from tilt_keras.models.balancing import settle_norms
 from tilt_keras.models.conv_norm import EPSILON, ConvNorm
-from tilt_keras.training.starting_weights import settle_norms
 
 # With 12,544 inputs of unit size, the first dense layer would be unstable at the paper's rate.
 SGD_LATERAL_DEVIATION = 0.3

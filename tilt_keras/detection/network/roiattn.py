@@ -1,7 +1,7 @@
 """The whole detector, as in the paper's Figure 1, and its weights."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import keras
 import numpy as np
@@ -13,14 +13,23 @@ from tilt_keras.detection.network import boxes
 from tilt_keras.detection.network.architecture import Architecture, Branch
 from tilt_keras.detection.network.heads import PositionalEncoding, RoIAttention, build_classifier, build_regressor
 from tilt_keras.detection.network.proposals import Level, build_rpn, propose, score_anchors
-from tilt_keras.detection.network.pyramid import build_backbone, build_pyramid
 from tilt_keras.detection.network.roi_align import BINS, levels_of, roi_align
+from tilt_keras.models.backbones import BACKBONES, BackboneOptions
+from tilt_keras.models.conv_norm import ConvNorm
+from tilt_keras.models.imagenet import PIXEL_DEVIATION, PIXEL_MEAN
 from tilt_keras.models.int8 import Tensor
 from tilt_keras.models.weights import Weights, assign_arrays
 
 REGRESSION_SCALE = 1.3
 DEVIATIONS = (0.1, 0.1, 0.2, 0.2)
 MIN_SCORE, NMS_IOU, MOST_DETECTIONS = 0.05, 0.5, 100
+
+# All norms are frozen, so that an image's result never depends on its batch.
+PLAIN = BackboneOptions(folded_norm=True)
+BACKBONE_OPTIONS = {
+    "resnet50": PLAIN,
+    "mobilenet_v3_large": replace(PLAIN, stem_activation="relu", bounded=True, symmetric_padding=False),
+}
 
 
 class RoIAttn(keras.Model):
@@ -104,6 +113,29 @@ class RoIAttn(keras.Model):
             for block in self.attention:
                 x = block(x, is_real)
         return x
+
+
+def build_backbone(architecture: Architecture, live: bool = False) -> keras.Model:
+    """RGB pixels of 0 to 255 to a map for each of the pyramid's strides. See `settle_norms` for a `live` one."""
+    options = BACKBONE_OPTIONS[architecture.backbone]
+    pixels = keras.Input((None, None, 3), name="pixels")
+    x = keras.layers.Rescaling(1 / PIXEL_DEVIATION, -PIXEL_MEAN / PIXEL_DEVIATION, name="normalise")(pixels)
+    maps = BACKBONES[architecture.backbone](x, replace(options, folded_norm=False, bounded=False) if live else options)
+    return keras.Model(pixels, [maps[stride] for stride in architecture.strides], name="backbone")
+
+
+def build_pyramid(backbone: keras.Model, architecture: Architecture) -> keras.Model:
+    """Pixels, with sides that are multiples of 32, to maps of equal width, the finest first (Lin et al., 2017)."""
+    merged = None
+    outputs: list[keras.KerasTensor] = []
+    for stride, x in reversed(list(zip(architecture.strides, backbone.outputs, strict=True))):
+        x = ConvNorm(architecture.width, folded=True, name=f"lateral{stride}")(x)
+        if merged is not None:
+            above = keras.layers.UpSampling2D(name=f"upsample{stride}")(merged)
+            x = keras.layers.Add(name=f"merge{stride}")([x, above])
+        merged = x
+        outputs.insert(0, ConvNorm(architecture.width, 3, folded=True, name=f"pyramid{stride}")(x))
+    return keras.Model(backbone.input, outputs, name="pyramid")
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,10 @@
 import argparse
 import re
 
-from tilt_keras.core.arguments import printable, user_path
-from tilt_keras.core.commands import need_train_extra, number
+from tilt_keras.core.arguments import printable, user_path, weights_file_of
+from tilt_keras.core.commands import need_modules, need_train_extra, number
 from tilt_keras.core.errors import TiltError, UsageError
-from tilt_keras.core.run_flags import WEIGHTS, weights_file_of
+from tilt_keras.core.formats import WEIGHTS
 
 MOST_QUERIES = 6
 MOST_ANGLES = 8
@@ -33,10 +33,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tilt_keras.photos.reading import PhotoError, read_photo
-    from tilt_keras.tilt.attention_maps import default_queries, is_seen, probe
-
     _check(arguments)
+    need_modules("matplotlib")
+    from tilt_keras.photos.reading import PhotoError, read_photo
+    from tilt_keras.tilt.heatmaps import default_queries, draw_figure, is_seen, probe, save_figure
+
     weights_file = weights_file_of(arguments.folder)
     try:
         photo = read_photo(arguments.photo, SHORT_SIDE)
@@ -53,7 +54,6 @@ def run(arguments: argparse.Namespace) -> int:
 
     need_train_extra()
     from tilt_keras.models.weights import TiltWeights
-    from tilt_keras.tilt.heatmaps import draw_figure, save_figure
 
     weights = TiltWeights.load(weights_file)
     maps = probe(weights, photo, arguments.queries or default_queries(photo.size), arguments.angles)

@@ -8,17 +8,16 @@ from typing import TYPE_CHECKING
 
 from absl import logging
 
-from tilt_keras.core.arguments import add_estimator_flags, printable, user_path, with_progress
+from tilt_keras.core.arguments import add_estimator_flags, printable, user_path, weights_file_of, with_progress
 from tilt_keras.core.cache import file_digest
 from tilt_keras.core.commands import need_train_extra, number
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.files import free_name, replacing
-from tilt_keras.core.run_flags import weights_file_of
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos.training_record import left_out_of_score
 from tilt_keras.tilt.commands.train import data_source
 from tilt_keras.tilt.data import public_sets
-from tilt_keras.tilt.evaluation.report import as_text
+from tilt_keras.tilt.evaluation.scoring import as_text
 
 if TYPE_CHECKING:
     from tilt_keras.tilt.evaluation.cases import Case
@@ -47,8 +46,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tilt_keras.core.native_logs import hidden_native_logs
     from tilt_keras.tilt.estimator import TiltEstimator
     from tilt_keras.tilt.evaluation.cases import cases_in
-    from tilt_keras.tilt.evaluation.report import draw_confidence, draw_sheet
-    from tilt_keras.tilt.evaluation.scoring import evaluate
+    from tilt_keras.tilt.evaluation.scoring import draw_confidence, draw_sheet, evaluate
 
     _check(arguments)
     data = arguments.data and _local_folder(arguments.data)

@@ -2,8 +2,8 @@
 
 import argparse
 
+from tilt_keras.core.arguments import add_export_flags
 from tilt_keras.core.commands import need_train_extra, number
-from tilt_keras.core.run_flags import add_export_flags
 from tilt_keras.tilt.commands.train import data_source
 
 

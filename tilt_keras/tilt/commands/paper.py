@@ -25,8 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     need_train_extra()
-    from tilt_keras.tilt.paper.comparison import CURVES, RESULTS, TABLE, compare
-    from tilt_keras.tilt.paper.findings import Plan
+    from tilt_keras.tilt.paper import CURVES, RESULTS, TABLE, Plan, compare
 
     plan = Plan(
         data=arguments.data,

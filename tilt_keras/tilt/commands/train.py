@@ -4,8 +4,8 @@ import argparse
 from dataclasses import fields
 from functools import partial
 
+from tilt_keras.core.arguments import add_training_flags, path_or_name
 from tilt_keras.core.commands import need_train_extra, number
-from tilt_keras.core.run_flags import add_training_flags, path_or_name
 from tilt_keras.tilt.data import public_sets
 
 DEFAULT_MINUTES = 30.0

@@ -1,1 +1,0 @@
-"""The paper's comparison of models, as one job that resumes."""
