@@ -27,7 +27,7 @@ test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(READY)
-	$(BIN)/ruff check . && $(BIN)/ruff format --check . && $(BIN)/mypy
+	$(BIN)/ruff check . && $(BIN)/ruff format --check . && $(BIN)/lint-imports && $(BIN)/mypy
 
 train: $(READY)
 	$(BIN)/tilt-keras train $(call flag,--data,DATA) $(call flag,--preset,PRESET) $(call flag,--minutes,MINUTES) \
