@@ -14,7 +14,7 @@ from absl import logging
 from android_benchmark.timing import Plan, Setting, Timing
 from tilt_keras.core.cache import cache_folder
 from tilt_keras.core.errors import TiltError, UsageError
-from tilt_keras.core.files import replacing
+from tilt_keras.core.files import write_whole
 
 LITERT_VERSION = "2.2.0"
 OFFICIAL_ABI = "arm64-v8a"
@@ -68,9 +68,7 @@ def official_binary(abis: Sequence[str], url: str = OFFICIAL_URL) -> Path:
         )
     cached = cache_folder("benchmark-model") / f"{LITERT_VERSION}-{OFFICIAL_ABI}"
     if not cached.is_file():
-        content = _download(url)
-        with replacing(cached) as partial:
-            partial.write_bytes(content)
+        write_whole(cached, _download(url))
     return cached
 
 

@@ -1,6 +1,5 @@
 """Times models on a phone with `benchmark_model`."""
 
-import hashlib
 import os
 import shlex
 from collections.abc import Iterator, Sequence
@@ -33,6 +32,7 @@ from android_benchmark.device import (
 )
 from android_benchmark.results import Results, Target
 from android_benchmark.timing import ModelFile, Plan, Setting, Trial, Trials, read_models, run_rounds
+from tilt_keras.core.cache import file_digest
 from tilt_keras.core.errors import TiltError
 
 CANNOT_EXECUTE = (126, 127)
@@ -69,7 +69,7 @@ def time_on_phone(
         abi=phone.abis[0],
         runtime=binary.name if binary else f"LiteRT {LITERT_VERSION} benchmark_model",
         details={
-            "binary_sha256": hashlib.sha256(program.read_bytes()).hexdigest(),
+            "binary_sha256": file_digest(program),
             "max_khz": list(frequencies.values()),
             "cores": cores,
             "pinned_to": [] if cores == "all" else chosen,

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from android_benchmark.results import Comparison, Figures, Results, Row
-from tilt_keras.core.files import numbered_names, replacing
+from tilt_keras.core.files import numbered_names, write_whole
 from tilt_keras.core.formats import stamp
 
 COLUMNS = ("Model", "Ran on", "Median", "p95", "Spread", "vs first", "Start-up", "Memory", "Nodes", "Rounds")
@@ -63,8 +63,7 @@ def save_report(results: Results, parent: Path, max_ms: float | None = None) -> 
             folder.mkdir()
             break
     for name, text in texts.items():
-        with replacing(folder / name) as partial:
-            partial.write_bytes(text.encode(errors="backslashreplace"))
+        write_whole(folder / name, text.encode(errors="backslashreplace"))
     return folder / "report.html"
 
 

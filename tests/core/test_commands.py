@@ -105,3 +105,14 @@ def test_output_that_is_sent_to_a_full_disk_is_one_error(start, stand_in, tmp_pa
     with open("/dev/full", "w") as full:
         process = start("tilt-keras", "predict", "a.jpg", "--model", stand_in, stdout=full)
     assert ending(process) == (1, "tilt-keras: [Errno 28] No space left on device: 'stdout'\n")
+
+
+def test_running_out_of_memory_anywhere_is_one_error(start):
+    first = """
+def refuse(event, details):
+    if event == "os.scandir" and str(details[0]) == "photos":
+        raise MemoryError
+sys.addaudithook(refuse)
+"""
+    process = start("tilt-keras", "predict", "photos", first=first)
+    assert ending(process) == (1, "tilt-keras: Out of memory. Close other programs, and try again.\n")

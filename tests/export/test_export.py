@@ -5,7 +5,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.export import export as exporting
 from tilt_keras.export.export import Exporter, check_destination, export
 from tilt_keras.export.phone_checks import PhoneChecks
@@ -84,3 +86,13 @@ def test_overwriting_never_mixes_two_models_and_ctrl_c_keeps_the_old_one(tmp_pat
     assert contents(tmp_path) == before
     export(Numbered(2), tmp_path)
     assert contents(tmp_path).keys() == before.keys() and contents(tmp_path)["b.tflite"] == b"\2"
+
+
+def test_a_full_temporary_folder_is_named_and_nothing_is_written(tmp_path, monkeypatch):
+    def fill_the_disk(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "scratch/variables; No space left on device\n[Op:SaveV2]")
+
+    monkeypatch.setattr(Numbered, "convert", fill_the_disk)
+    with pytest.raises(TiltError, match=r"a\.tflite: scratch/variables; No space left on device \["):
+        export(Numbered(1), tmp_path / "out")
+    assert not contents(tmp_path)

@@ -1,8 +1,10 @@
 import shutil
 
 import numpy as np
+import pytest
 from PIL import ImageDraw
 
+from tilt_keras.core.errors import TiltError
 from tilt_keras.photos.copies import MOST_BITS, are_copies, hashes_of, look_like
 
 
@@ -35,3 +37,14 @@ def test_the_search_finds_what_comparing_all_pairs_finds():
     expected = (np.bitwise_count(looks[:, None] ^ others) <= MOST_BITS).any(axis=1)
     assert 0.5 < expected.mean() < 0.9
     np.testing.assert_array_equal(look_like(looks, others), expected)
+
+
+def test_a_damaged_cache_is_named_and_is_safe_to_delete(tmp_path, monkeypatch, cameraman):
+    monkeypatch.setenv("TILT_CACHE", str(tmp_path))
+    cameraman.save(photo := tmp_path / "a.jpg")
+    before = hashes_of([photo])
+    (index := tmp_path / "copies-v1/index.sqlite").write_bytes(b"?" * 5000)
+    with pytest.raises(TiltError, match=r"index\.sqlite is safe to delete"):
+        hashes_of([photo])
+    index.unlink()
+    np.testing.assert_equal(hashes_of([photo]), before)

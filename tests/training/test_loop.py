@@ -21,7 +21,7 @@ from tilt_keras.training.runs import Budget, RunFolder
 class LineTask:
     """Fits y = 3x + 1. `at_step` maps steps to things that happen there."""
 
-    batch_size, phase_starts = 9, (0, 0.5)
+    batch_size, phase_starts, PANELS = 9, (0, 0.5), {"Loss": "loss"}
 
     def __init__(self, splits=2, at_step=None):
         self.splits, self.at_step, self.entered = splits, at_step or {}, []

@@ -75,3 +75,9 @@ def test_metrics_from_before_a_column_existed_are_kept(tmp_path):
     run = RunFolder(tmp_path)
     run.write_metrics([{"samples": 16, "val_within_2": 0.1}, {"samples": 32, "val_within_2": 0.2, "val_within_3": 0.3}])
     np.testing.assert_equal([row["val_within_3"] for row in run.read_metrics()], [np.nan, 0.3])
+
+
+def test_a_list_of_validation_photos_that_has_lost_its_names_is_named_as_damaged(tmp_path):
+    (tmp_path / "held_out.json").write_text(json.dumps(stamp("run")))
+    with pytest.raises(TiltError, match=r"held_out\.json is damaged"):
+        RunFolder(tmp_path).read_held_out()

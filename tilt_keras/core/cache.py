@@ -5,16 +5,20 @@ import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import platformdirs
-from tqdm import tqdm
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.workers import usable_cores
+from tilt_keras.core.workers import progress_bar, usable_cores
+
+CHUNK = 256
+MOST_THREADS = 8
+
+Row = tuple[Any, ...]
 
 
 def cache_folder(name: str) -> Path:
@@ -27,6 +31,16 @@ def cache_folder(name: str) -> Path:
             f"Cannot make {folder}: {error.strerror}. Set TILT_CACHE to a folder that you can write."
         ) from None
     return folder
+
+
+@contextmanager
+def open_database(file: Path, holds: str) -> Iterator[sqlite3.Connection]:
+    """A database in the cache. If it is damaged or its disk is full, the error says what it `holds`, and where."""
+    try:
+        with closing(sqlite3.connect(file, timeout=60)) as database:
+            yield database
+    except sqlite3.Error as error:
+        raise TiltError(f"Stopped: the record of {holds} failed ({error}). {file} is safe to delete.") from error
 
 
 def file_version(file: Path) -> tuple[int, int] | None:
@@ -50,12 +64,6 @@ def file_digest(file: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-CHUNK = 256
-MOST_THREADS = 8
-
-Row = tuple[Any, ...]
-
-
 @dataclass(frozen=True)
 class FileIndex:
     """
@@ -75,9 +83,9 @@ class FileIndex:
     def rows(self, files: Sequence[Path], doing: str) -> Iterator[tuple[str, Row | None]]:
         """Each file's key and row, in order. New rows are saved chunk by chunk, so a stop loses little."""
         with (
-            closing(sqlite3.connect(self.folder / "index.sqlite", timeout=60)) as index,
+            open_database(self.folder / "index.sqlite", "known photos") as index,
             ThreadPoolExecutor(min(usable_cores(), MOST_THREADS)) as pool,
-            tqdm(total=len(files), desc=doing, unit="photo", delay=2, leave=False, disable=None) as bar,
+            progress_bar(doing, total=len(files)) as bar,
         ):
             index.execute(f"CREATE TABLE IF NOT EXISTS {self.table} (key TEXT PRIMARY KEY, {', '.join(self.columns)})")
             for start in range(0, len(files), CHUNK):

@@ -13,7 +13,7 @@ from typing import NoReturn
 from absl import app, logging
 from absl.flags import argparse_flags
 
-from tilt_keras.core.errors import TiltError, UsageError
+from tilt_keras.core.errors import TiltError, UsageError, missing_extra
 from tilt_keras.core.files import naming
 from tilt_keras.core.interrupts import INTERRUPTED
 from tilt_keras.core.native_logs import allow_hiding, hidden_native_logs
@@ -60,6 +60,9 @@ def run_program(parser: argparse.ArgumentParser, argv: Sequence[str] | None = No
         except (TiltError, OSError) as error:
             print(f"{parser.prog}: {error}", file=sys.stderr)
             return 2 if isinstance(error, UsageError) else 1
+        except MemoryError:
+            print(f"{parser.prog}: Out of memory. Close other programs, and try again.", file=sys.stderr)
+            return 1
         except KeyboardInterrupt:
             return INTERRUPTED
         finally:
@@ -76,7 +79,7 @@ def run_program(parser: argparse.ArgumentParser, argv: Sequence[str] | None = No
 def need_modules(*names: str) -> None:
     """Says how to install what is missing from the `train` extra."""
     if missing := [name for name in names if importlib.util.find_spec(name) is None]:
-        raise TiltError(f'This needs {missing[0]}. In a clone of tilt-keras, run: pip install ".[train]"')
+        raise missing_extra("This", missing[0])
 
 
 def need_train_extra(*more: str) -> None:

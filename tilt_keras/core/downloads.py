@@ -9,9 +9,9 @@ from typing import Any
 
 import filelock
 from absl import logging
-from tqdm import tqdm
 
-from tilt_keras.core.errors import TiltError
+from tilt_keras.core.errors import TiltError, missing_extra
+from tilt_keras.core.workers import progress_bar
 
 SILENCE_LIMIT_S = 20
 
@@ -46,16 +46,14 @@ def examples(builder: Any, split: str, encoded: Iterable[str]) -> Iterable[dict[
         decoders={feature: tfds.decode.SkipDecoding() for feature in encoded},
         read_config=tfds.ReadConfig(try_autocache=False),
     )
-    return tqdm(tfds.as_numpy(dataset), desc="Copying photos", unit="photo", delay=2, leave=False, disable=None)
+    return progress_bar("Copying photos", tfds.as_numpy(dataset))
 
 
 def _prepared_builder(name: str, builder_name: str) -> Any:
     try:
         import tensorflow_datasets as tfds
     except ImportError:
-        raise TiltError(
-            f'{name} needs tensorflow-datasets. In a clone of tilt-keras, run: pip install ".[train]"'
-        ) from None
+        raise missing_extra(name, "tensorflow-datasets") from None
 
     builder = tfds.builder(builder_name)
     if builder.data_path.exists():  # `is_prepared` logs a warning when it is not

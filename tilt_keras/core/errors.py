@@ -7,3 +7,7 @@ class TiltError(Exception):
 
 class UsageError(TiltError):
     """The call itself is wrong. Commands exit with status 2."""
+
+
+def missing_extra(subject: object, package: str) -> TiltError:
+    return TiltError(f'{subject} needs {package}. In a clone of tilt-keras, run: pip install ".[train]"')

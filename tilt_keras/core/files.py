@@ -2,6 +2,7 @@
 
 import errno
 import itertools
+import json
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -20,6 +21,15 @@ def replacing(target: Path, made_from: Iterable[Path] = ()) -> Iterator[Path]:
     with partial_file(target, made_from) as partial:
         yield partial
         os.replace(partial, target)
+
+
+def write_whole(target: Path, content: bytes) -> None:
+    with replacing(target) as partial:
+        partial.write_bytes(content)
+
+
+def write_json(target: Path, record: object) -> None:
+    write_whole(target, f"{json.dumps(record, indent=2)}\n".encode())
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import signal
 import threading
 import traceback
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache
@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 import cv2
 import psutil
+from tqdm import tqdm
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.native_logs import allow_hiding, hidden_native_logs
@@ -93,6 +94,11 @@ def map_in_order(
 def one_at_a_time() -> AbstractContextManager[Any]:
     """A lock that all workers share, for work that takes gigabytes."""
     return _heavy_work
+
+
+def progress_bar(doing: str, items: Iterable[Any] | None = None, total: int | None = None, unit: str = "photo") -> tqdm:
+    """For a step that may be long. It shows after two seconds, on a terminal only, and leaves no trace."""
+    return tqdm(items, doing, total, leave=False, unit=unit, delay=2, disable=None)
 
 
 def _work(make_job: Callable[[], Callable[[Any], Any]], pipe: Any, lock: Any) -> None:

@@ -32,6 +32,10 @@ def with_sides(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[..., :2], boxes[..., 2:] - boxes[..., :2]], axis=-1)
 
 
+def areas_of(boxes: np.ndarray) -> np.ndarray:
+    return np.prod(boxes[..., 2:] - boxes[..., :2], axis=-1)
+
+
 def indices_in(known: Sequence[str], names: Iterable[str]) -> list[int | None]:
     """Each name's place among the known ones. Failing an exact match, letter case and outer spaces are ignored."""
     exact = {name: index for index, name in enumerate(known)}

@@ -67,7 +67,7 @@ class DetectorExporter(Exporter):
     REPORT_FORMAT = "detector export report"
 
     def __init__(self, weights: DetectorWeights, validation: LabelledSet) -> None:
-        if not any((~image.crowd & ~image.difficult).any() for image in validation.images):
+        if not any(image.is_demanded.any() for image in validation.images):
             raise TiltError("The validation images have no labelled objects to check on. Name others with --data.")
         self.weights, self.validation = weights, validation
         self.network, self.canvas = weights.network(), weights.canvas

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from tilt_keras.core.errors import TiltError
+from tilt_keras.detection.detections import areas_of
 from tilt_keras.detection.detector import PADDING, Canvas
 from tilt_keras.detection.labels.annotations import LabelledImage
 from tilt_keras.models.int8 import Tensor
@@ -63,10 +64,10 @@ class BoxSamples:
         frame = Image.new("RGB", self._sides, PADDING)
         frame.paste(Image.fromarray(after_shrinking(pixels, rng) if self.window else pixels), tuple(corner.tolist()))
         visible = (whole + np.tile(corner, 2)).clip(0, np.tile(self._sides, 2))
-        is_object = (_area(visible) > SMALLEST_VISIBLE_SHARE * _area(whole)) & ~image.crowd & ~image.difficult
+        is_object = (areas_of(visible) > SMALLEST_VISIBLE_SHARE * areas_of(whole)) & image.is_demanded
 
         boxes, classes = np.zeros((self.most_boxes, 4), np.float32), np.full(self.most_boxes, IGNORED, np.int32)
-        shown = np.flatnonzero(_area(visible) > 0)
+        shown = np.flatnonzero(areas_of(visible) > 0)
         boxes[: len(shown)], classes[: len(shown)] = visible[shown], np.where(is_object, image.classes, IGNORED)[shown]
         return np.asarray(frame), boxes, classes, rng.integers(2**30, size=2, dtype=np.int32)
 
@@ -83,7 +84,3 @@ def _read(image: LabelledImage, size: np.ndarray) -> np.ndarray:
         raise TiltError(
             f"{image.file}: {error}. Mend it, or take it out with its labels, and run this again."
         ) from None
-
-
-def _area(boxes: np.ndarray) -> np.ndarray:
-    return np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)

@@ -1,6 +1,5 @@
 """Drawn sea floors with urchins, starfish and shells, to try training with no data at hand."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from tilt_keras.core.cache import cache_folder
-from tilt_keras.core.files import replacing
+from tilt_keras.core.files import replacing, write_json
 
 WIDTH, HEIGHT = 320, 192
 SCENES = {"val": 40, "train": 240}
@@ -55,5 +54,4 @@ def _write_split(folder: Path, split: str, count: int, rng: np.random.Generator)
         for kind, box in animals:
             annotations.append({"id": len(annotations) + 1, "image_id": number, "category_id": kind, "bbox": box})
     categories = [{"id": kind, "name": name} for kind, name in enumerate(ANIMALS)]
-    with replacing(folder / f"{split}.json") as partial:
-        partial.write_text(json.dumps({"images": images, "annotations": annotations, "categories": categories}))
+    write_json(folder / f"{split}.json", {"images": images, "annotations": annotations, "categories": categories})

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
-from tqdm import tqdm
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.detections import Detections, with_sides
+from tilt_keras.core.workers import progress_bar
+from tilt_keras.detection.detections import Detections, areas_of, with_sides
 from tilt_keras.detection.labels.annotations import LabelledImage, LabelledSet
 from tilt_keras.photos.reading import PhotoError
 
@@ -37,7 +37,7 @@ def spread(labelled: LabelledSet, most: int) -> LabelledSet:
 
 def detect_all(detect: Callable[[Path], Detections], labelled: LabelledSet) -> list[Detections]:
     found = []
-    for image in tqdm(labelled.images, desc="Detecting", unit="image", delay=2, leave=False, disable=None):
+    for image in progress_bar("Detecting", labelled.images, unit="image"):
         try:
             found.append(detect(image.file))
         except PhotoError as error:
@@ -49,8 +49,8 @@ def coco_scores(labelled: LabelledSet, found: Sequence[Detections]) -> Scores:
     """COCO has no flag for difficult objects, so they are ignored as crowds are."""
     truths, answers = [], []
     for number, (image, detections) in enumerate(zip(labelled.images, found, strict=True)):
-        truths += _rows(number, image.boxes, image.classes, area=image.areas, iscrowd=image.crowd | image.difficult)
-        areas = with_sides(detections.boxes)[:, 2:].prod(axis=1)
+        truths += _rows(number, image.boxes, image.classes, area=image.areas, iscrowd=~image.is_demanded)
+        areas = areas_of(detections.boxes)
         answers += _rows(number, detections.boxes, detections.classes, area=areas, score=detections.scores)
     with contextlib.redirect_stdout(io.StringIO()):
         evaluation = COCOeval(_coco(labelled, truths), _coco(labelled, answers), "bbox")
@@ -76,12 +76,12 @@ def _voc_class(images: Sequence[LabelledImage], found: Sequence[Detections], ind
     scores, hits, objects = [], [], 0
     for image, detections in zip(images, found, strict=True):
         ours = image.classes == index
-        boxes, is_ignored = image.boxes[ours], (image.difficult | image.crowd)[ours]
+        boxes, is_ignored = image.boxes[ours], ~image.is_demanded[ours]
         objects += int((~is_ignored).sum())
         detections, taken = detections.where(detections.classes == index), set()
         for box, score in zip(detections.boxes, detections.scores, strict=True):
             shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
-            overlaps = shared / ((boxes[:, 2:] - boxes[:, :2]).prod(axis=1) + (box[2:] - box[:2]).prod() - shared)
+            overlaps = shared / (areas_of(boxes) + areas_of(box) - shared)
             match = int(overlaps.argmax()) if overlaps.max(initial=0) >= VOC_IOU else None
             if match is None or not is_ignored[match]:
                 scores.append(score)

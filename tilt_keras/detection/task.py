@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +13,7 @@ from absl import logging
 
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.detection import presets
+from tilt_keras.detection.detections import areas_of
 from tilt_keras.detection.detector import Canvas
 from tilt_keras.detection.labels.annotations import LabelledSet, Splits
 from tilt_keras.detection.labels.datasets import name_within, open_splits
@@ -68,6 +70,7 @@ class DetectorSettings(Settings[DetectorRequest, Preset]):
 class DetectionTask(Task):
     RUN_FORMAT, RUNS = "detector run", Path("runs", "detector")
     PRESETS, SETTINGS, WEIGHTS = presets.PRESETS, DetectorSettings, DetectorWeights
+    PANELS: ClassVar = {"Loss": "loss", "Average precision": "AP"}
 
     @staticmethod
     def load_data(request: DetectorRequest, held_out: list[str]) -> Splits:
@@ -78,7 +81,7 @@ class DetectionTask(Task):
 
     @staticmethod
     def new_settings(request: DetectorRequest, preset: Preset, start: StartingPoint, data: Splits) -> DetectorSettings:
-        if not any((~image.crowd & ~image.difficult).any() for image in data.train.images):
+        if not any(image.is_demanded.any() for image in data.train.images):
             raise TiltError("The training images have no labelled objects.")
         recipe, size = preset, preset.long_side
         if trained := start.trained:
@@ -159,10 +162,7 @@ class DetectionTask(Task):
 
 
 def _warn_of_small_objects(labelled: LabelledSet, canvas: Canvas, architecture: Architecture) -> None:
-    sides = [
-        np.sqrt((image.boxes[:, 2:] - image.boxes[:, :2]).prod(axis=1)) * canvas.fitted(image.size)[0] / image.size[0]
-        for image in labelled.images
-    ]
+    sides = [np.sqrt(areas_of(image.boxes)) * canvas.fitted(image.size)[0] / image.size[0] for image in labelled.images]
     side, anchor = np.median(np.concatenate(sides)), min(architecture.anchor_scales) * min(architecture.strides)
     if side < SMALLEST_OBJECT_IN_ANCHORS * anchor:
         message = "Half of the objects are under %.0f pixels wide at --size %d, and the smallest anchor has %.0f. %s"

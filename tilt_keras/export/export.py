@@ -1,7 +1,6 @@
 """The export of any task: it tries each file's schemes in turn, gates them, and writes the folder as a whole."""
 
 import hashlib
-import json
 import os
 import shutil
 import tempfile
@@ -13,10 +12,11 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import tensorflow as tf
 from absl import logging
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.files import replacing
+from tilt_keras.core.files import write_json, write_whole
 from tilt_keras.core.formats import WEIGHTS, stamp
 from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.export.conversion import Scheme
@@ -116,7 +116,10 @@ def _candidates(exporter: Exporter, name: str) -> Iterator[Candidate]:
     """Up to the first that passes without the benefit of the doubt."""
     for scheme in exporter.FILES[name]:
         with hidden_native_logs(), tempfile.TemporaryDirectory() as scratch:
-            (file := Path(scratch, name)).write_bytes(content := exporter.convert(name, scheme))
+            try:
+                write_whole(file := Path(scratch, name), content := exporter.convert(name, scheme))
+            except tf.errors.ResourceExhaustedError as error:  # how TensorFlow says that its temporary files do not fit
+                raise TiltError(f"Cannot convert {name}: {' '.join(error.message.split())}") from error
             phone = check_for_phones(content)
             try:
                 if faults := phone.faults(needs_gpu=name in exporter.FOR_GPUS):
@@ -137,10 +140,9 @@ def _write(folder: Path, exporter: Exporter, chosen: Mapping[str, Candidate]) ->
         for name, one in chosen.items()
     }
     report = stamp(exporter.REPORT_FORMAT) | {"weights_sha256": _digest(exporter.weights), "files": files}
-    contents = {name: one.content for name, one in chosen.items()}
-    for name, content in (contents | {REPORT: f"{json.dumps(report, indent=2)}\n".encode()}).items():
-        with replacing(folder / name) as partial:
-            partial.write_bytes(content)
+    write_json(folder / REPORT, report)
+    for name, one in chosen.items():
+        write_whole(folder / name, one.content)
 
 
 @contextmanager

@@ -100,9 +100,6 @@ class SpatialSelfAttention(Int8Layer):
         places = ops.reshape(ops.cast(pixel_centres(height, width), x.dtype), (1, -1, 2))
         return rows + ops.matmul(places, self.position_slopes[slope_index])
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape
-
     def get_config(self) -> dict[str, Any]:
         own = {name: getattr(self, name) for name in ("reduction_ratio", "pool_size", "positions", "scaled")}
         return super().get_config() | own | {STORED_FAINT_START: self.faint_start}

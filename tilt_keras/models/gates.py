@@ -40,9 +40,6 @@ class SqueezeExcite(Int8Layer):
     def _dense(self, x: Tensor, kernel: Tensor, training: bool) -> Tensor:
         return pointwise(x, round_kernel(kernel) if self.int8 else kernel, training)
 
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape
-
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"hidden_units": self.hidden_units}
 
@@ -64,6 +61,3 @@ class ChannelGain(Int8Layer):
         # As a convolution, each factor gets an int8 scale of its own, and so stays exact.
         scaled = x * self.gain if training else ops.depthwise_conv(x, ops.reshape(self.gain, (1, 1, -1, 1)))
         return self.output_range(scaled)
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape

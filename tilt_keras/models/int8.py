@@ -27,9 +27,12 @@ HEADROOM = 1.3
 
 
 class Int8Layer(keras.layers.Layer):
-    """A layer that computes in float until `set_int8` switches it."""
+    """A layer that computes in float until `set_int8` switches it. Most keep their input's shape."""
 
     int8 = False
+
+    def compute_output_shape(self, input_shape: Shape) -> Shape:
+        return input_shape
 
 
 @keras.saving.register_keras_serializable("tilt_keras")
@@ -54,9 +57,6 @@ class Int8Range(Int8Layer):
         if not self.int8:
             return x
         return (_fused_rounding if training else round_activations)(x, self.bounds[0], self.bounds[1])
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"keeps_peaks": self.keeps_peaks}

@@ -1,7 +1,6 @@
 """The paper's comparison of models, as one job that resumes: it trains every row, scores and times them alike, and
 sets the figures beside the paper's claims."""
 
-import json
 import math
 import platform
 import timeit
@@ -18,7 +17,7 @@ from matplotlib.figure import Figure
 
 from tilt_keras import angles
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.files import replacing
+from tilt_keras.core.files import replacing, write_json, write_whole
 from tilt_keras.core.formats import stamp
 from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.models.tilt_network import KerasNetwork
@@ -189,10 +188,8 @@ def compare(plan: Plan, folder: Path) -> str | None:
         errors[row.preset].append(_errors(TiltWeights.load(run.weights_file), turned))
     findings = Findings.of(plan, errors, *_costs({row.preset: runs[row, 0] for row in ROWS}))
     table = markdown(findings)
-    results = stamp("paper results") | asdict(findings)
-    for name, text in ((RESULTS, json.dumps(results, indent=2) + "\n"), (TABLE, table)):
-        with replacing(folder / name) as partial:
-            partial.write_text(text, encoding="utf-8")
+    write_json(folder / RESULTS, stamp("paper results") | asdict(findings))
+    write_whole(folder / TABLE, table.encode())
     with replacing(folder / CURVES) as partial:
         plot_comparison({key: run.read_metrics() for key, run in runs.items()}, plan.interval, partial)
     return table

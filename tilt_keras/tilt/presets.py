@@ -8,21 +8,16 @@ import keras
 
 from tilt_keras.models.backbones import Attention
 from tilt_keras.models.tilt_network import Architecture
-from tilt_keras.training.optimizers import (
-    ADAM_SHARES,
-    GRADIENT_NORM,
-    HELD_ALPHA_ADAM_SHARES,
-    HELD_ALPHA_MATRICES,
-    KERNEL_DECAY,
-    Muon,
-    warmth,
-)
+from tilt_keras.training.optimizers import ADAM_SHARES, GRADIENT_NORM, KERNEL_DECAY, Muon, warmth
 
 FINE_TUNING_RATE = 0.2
 FINE_TUNING_LEVEL_SHARE = 1 / 3
 SIZE_STEP, SMALLEST_SIZE = 32, 64
 
 WARM_UP_STEPS = 100
+# By Adam, the attention's matrices barely move. By Muon they do, but then a free α sinks to 0 to silence their noise.
+HELD_ALPHA_ADAM_SHARES = ADAM_SHARES | {"alpha": 0.0, "position_slopes": 6.0}
+HELD_ALPHA_MATRICES = ("_attention/",)
 
 PAPER_MOMENTUM = 0.9
 PAPER_DECAY = 0.95

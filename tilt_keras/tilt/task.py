@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import tensorflow as tf
@@ -52,6 +53,12 @@ TiltSettings = Settings[TiltRequest, Preset]
 
 class TiltTask(Task):
     RUN_FORMAT, RUNS, PRESETS, SETTINGS, WEIGHTS = "run", Path("runs"), presets.PRESETS, TiltSettings, TiltWeights
+    PANELS: ClassVar = {
+        "Loss": "loss",
+        "Share of validation samples": "within",
+        "Error, degrees": "_deg",
+        "Attention α": "alpha",
+    }
 
     @staticmethod
     def load_data(request: TiltRequest, held_out: list[str]) -> PhotoSet:

@@ -157,6 +157,7 @@ class _Loop:
             progress.best_loss = ranking_loss
             task.weights({"samples": row["samples"], "minutes": round(row["minutes"], 1)}).save(self.run.weights_file)
         self.run.write_metrics(progress.rows)
+        self.run.write_curves(progress.rows, task.PANELS)
         self._save()
         self.losses_since, self.losses = progress.seconds, []
         shown = ", ".join(

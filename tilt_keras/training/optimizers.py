@@ -29,9 +29,6 @@ ADAM_SHARES = {
     "_kernel": 0.15,
     "": 0.3,
 }
-# By Adam, the attention's matrices barely move. By Muon they do, but then a free α sinks to 0 to silence their noise.
-HELD_ALPHA_ADAM_SHARES = ADAM_SHARES | {"alpha": 0.0, "position_slopes": 6.0}
-HELD_ALPHA_MATRICES = ("_attention/",)
 
 
 def warmth(step: int, share_done: float, warm_up_steps: int) -> float:

@@ -15,18 +15,9 @@ import keras
 from matplotlib.figure import Figure
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.files import replacing
-from tilt_keras.core.formats import WEIGHTS, check_stamp, stamp, upgraded
+from tilt_keras.core.files import replacing, write_json
+from tilt_keras.core.formats import WEIGHTS, check_stamp, from_record, stamp, upgraded
 from tilt_keras.models.weights import assign_arrays, load_arrays, named_arrays, save_arrays
-
-# A panel's title in curves.png, and what the names of its metrics contain.
-PANELS = {
-    "Loss": "loss",
-    "Share of validation samples": "within",
-    "Error, degrees": "_deg",
-    "Attention α": "alpha",
-    "Average precision": "AP",
-}
 
 
 @dataclass
@@ -95,7 +86,8 @@ class RunFolder:
 
     def read_held_out(self) -> list[str]:
         """The validation files as they were when the run began, so that no later score counts a trained one."""
-        return self._read_json("held_out.json")["files"] if (self.path / "held_out.json").exists() else []
+        file = self.path / "held_out.json"
+        return from_record(self._read_json(file.name).get("files"), list[str], file) if file.exists() else []
 
     def read_held_out_digests(self) -> dict[str, str]:
         """The SHA-256 of some of those files, by name. Runs before version 4 have none."""
@@ -153,8 +145,20 @@ class RunFolder:
             writer = csv.DictWriter(stream, list(rows[-1]), restval="nan")
             writer.writeheader()
             writer.writerows({name: round(value, 5) for name, value in row.items()} for row in rows)
+
+    def write_curves(self, rows: list[dict[str, float]], panels: Mapping[str, str]) -> None:
+        """`panels` has each title, and what the names of its metrics contain."""
+        shown = {title: names for title, part in panels.items() if (names := [n for n in rows[-1] if part in n])}
+        thousands = [row["samples"] / 1000 for row in rows]
+        figure = Figure(figsize=(4 * len(shown), 3.6), layout="constrained")
+        for axes, (title, names) in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True):
+            for name in names:
+                axes.plot(thousands, [row.get(name, math.nan) for row in rows], ".-", label=name)
+            axes.set(title=title, xlabel="thousand samples")
+            axes.grid(alpha=0.3)
+            axes.legend(fontsize="small")
         with replacing(self.path / "curves.png") as partial:
-            plot_curves(rows, partial)
+            figure.savefig(partial, dpi=100)
 
     def finish(self, progress: Progress) -> None:
         self._write_json("finished.json", {"last_metrics": progress.rows[-1]})
@@ -168,8 +172,7 @@ class RunFolder:
         return upgraded(record, self.kind, self.path / name)
 
     def _write_json(self, name: str, record: Mapping[str, Any]) -> None:
-        with replacing(self.path / name) as partial:
-            partial.write_text(json.dumps(stamp(self.kind) | dict(record), indent=2) + "\n")
+        write_json(self.path / name, stamp(self.kind) | dict(record))
 
 
 def runs_in(parent: Path, kind: str = "run") -> list[RunFolder]:
@@ -177,16 +180,3 @@ def runs_in(parent: Path, kind: str = "run") -> list[RunFolder]:
     folders = (RunFolder(file.parent, kind) for file in parent.glob("*/settings.json"))
     runs = (run for run in folders if not run.is_of_another_kind)
     return sorted(runs, key=lambda run: max(file.stat().st_mtime for file in run.path.glob("[!.]*")))
-
-
-def plot_curves(rows: list[dict[str, float]], file: Path) -> None:
-    panels = {title: names for title, part in PANELS.items() if (names := [n for n in rows[-1] if part in n])}
-    thousands = [row["samples"] / 1000 for row in rows]
-    figure = Figure(figsize=(4 * len(panels), 3.6), layout="constrained")
-    for axes, (title, names) in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True):
-        for name in names:
-            axes.plot(thousands, [row.get(name, math.nan) for row in rows], ".-", label=name)
-        axes.set(title=title, xlabel="thousand samples")
-        axes.grid(alpha=0.3)
-        axes.legend(fontsize="small")
-    figure.savefig(file, dpi=100)

@@ -86,7 +86,8 @@ class StartingPoint:
 class Task(ABC):
     """The class sets a run up, and an instance holds its network.
 
-    A phase is a stretch of the run with one input shape and one kind of arithmetic. `splits` is for `make_step`.
+    A phase is a stretch of the run with one input shape and one kind of arithmetic. `splits` is for `make_step`,
+    and `PANELS` for `RunFolder.write_curves`.
     """
 
     RUN_FORMAT: ClassVar[str]
@@ -94,6 +95,7 @@ class Task(ABC):
     PRESETS: ClassVar[Mapping[str, Any]]
     SETTINGS: ClassVar[type[Settings[Any, Any]]]
     WEIGHTS: ClassVar[type[Weights]]
+    PANELS: ClassVar[Mapping[str, str]]
 
     model: keras.Model
     optimizer: keras.Optimizer

@@ -1,5 +1,6 @@
 """Starts, resumes and reopens the runs of any task."""
 
+import argparse
 import itertools
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -75,7 +76,10 @@ def train(task: type[Task], request: Request, folder: Path | None = None, cluste
     return run
 
 
-def farewell(run: RunFolder, program: str) -> str:
+def train_from_flags(task: type[Task], request_type: type[Request], flags: argparse.Namespace, program: str) -> str:
+    """For a command with a flag for each of the request's fields. Returns its last words."""
+    request = request_type(**{field.name: getattr(flags, field.name) for field in fields(request_type)})
+    run = train(task, request, flags.folder)
     if not training_cluster().is_chief:
         return "Finished. The chief has the run."
     holds = f"{run.path} holds the best weights, metrics.csv and curves.png"

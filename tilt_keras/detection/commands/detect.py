@@ -19,31 +19,16 @@ SHOWN_SCORE = 0.5
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_paths(parser, "an image, a video", line_per="image or sampled frame")
     parser.epilog = "A video gets a CSV of counts over time."
-    parser.add_argument(
-        "--model", type=user_path, metavar="FILE", help="an exported .tflite (default: the underwater one)"
-    )
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=user_path,
-        metavar="DIR",
-        help=f"for drawn copies and videos' counts (default: {DEFAULT_FOLDER}; --json and --coco draw only with -o)",
-    )
-    parser.add_argument("--coco", type=user_path, metavar="FILE", help="write a COCO results list")
-    parser.add_argument("--coco-ids", type=user_path, metavar="LABELS.json", help="use this COCO file's ids in it")
-    parser.add_argument(
-        "--min-score",
-        type=number(float, 0, 1),
-        metavar="S",
-        help=f"default: {LISTED_SCORE} for --json and --coco, {SHOWN_SCORE} for drawing and counting",
-    )
-    parser.add_argument(
-        "--every",
-        type=number(float, 0.001, 86_400),
-        default=1.0,
-        metavar="SECONDS",
-        help="between a video's sampled frames (default: 1)",
-    )
+    add = parser.add_argument
+    add("--model", type=user_path, metavar="FILE", help="an exported .tflite (default: the underwater one)")
+    output = f"for drawn copies and videos' counts (default: {DEFAULT_FOLDER}; --json and --coco draw only with -o)"
+    add("-o", "--output", type=user_path, metavar="DIR", help=output)
+    add("--coco", type=user_path, metavar="FILE", help="write a COCO results list")
+    add("--coco-ids", type=user_path, metavar="LABELS.json", help="use this COCO file's ids in it")
+    scores = f"default: {LISTED_SCORE} for --json and --coco, {SHOWN_SCORE} for drawing and counting"
+    add("--min-score", type=number(float, 0, 1), metavar="S", help=scores)
+    every = "between a video's sampled frames (default: 1)"
+    add("--every", type=number(float, 0.001, 86_400), default=1.0, metavar="SECONDS", help=every)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -1,7 +1,6 @@
 """Train a detector on images with COCO, Pascal VOC or YOLO labels."""
 
 import argparse
-from dataclasses import fields
 from functools import partial
 
 from tilt_keras.core.arguments import add_training_flags, path_or_name
@@ -33,8 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     need_train_extra("pycocotools")
     from tilt_keras.detection.task import DetectionTask, DetectorRequest
-    from tilt_keras.training.train import farewell, train
+    from tilt_keras.training.train import train_from_flags
 
-    request = DetectorRequest(**{field.name: getattr(arguments, field.name) for field in fields(DetectorRequest)})
-    print(farewell(train(DetectionTask, request, arguments.folder), "roiattn"))
+    print(train_from_flags(DetectionTask, DetectorRequest, arguments, "roiattn"))
     return 0

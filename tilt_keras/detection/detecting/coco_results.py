@@ -12,9 +12,9 @@ from absl import logging
 from tilt_keras.core.errors import UsageError
 from tilt_keras.core.files import replacing
 from tilt_keras.detection.detections import Detections, detection_records, indices_in
+from tilt_keras.detection.labels.coco import Id, coco_ids
 from tilt_keras.photos.reading import PhotoError
 
-Id = int | str
 RESULT_FIELDS = {"image_id", "category_id", "bbox", "score"}
 
 
@@ -98,19 +98,13 @@ def writing_results(
             f"{file} exists and is not a COCO results list, so it stays. --coco names the file to write, and "
             "--coco-ids the labels."
         )
-    ids = _label_ids(labels, class_names) if labels else OwnIds(class_names)
+    ids = LabelIds(*coco_ids(labels), class_names) if labels else OwnIds(class_names)
     with replacing(file, made_from=images) as partial, partial.open("w", encoding="ascii") as stream:
         stream.write("[")
         yield (results := CocoResults(stream, class_names, ids))
         stream.write("\n]\n")
     if not results.count:
         logging.warning("The COCO results list is empty, which pycocotools does not load.")
-
-
-def _label_ids(labels: Path, class_names: Sequence[str]) -> LabelIds:
-    from tilt_keras.detection.labels.coco import coco_ids
-
-    return LabelIds(*coco_ids(labels), class_names)
 
 
 def _holds_results(file: Path) -> bool:

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 from absl import logging
-from tqdm import tqdm
 
 from tilt_keras.core.errors import TiltError
+from tilt_keras.core.workers import progress_bar
+from tilt_keras.detection.detections import areas_of
 from tilt_keras.photos.geometry import AXES_BY_ORIENTATION
 from tilt_keras.photos.reading import PhotoError, open_photo, shown_size, stated_orientation
 
@@ -72,6 +73,11 @@ class LabelledImage:
     difficult: np.ndarray
     areas: np.ndarray
 
+    @property
+    def is_demanded(self) -> np.ndarray:
+        """[count]: the objects that a detector learns, and must find."""
+        return ~(self.crowd | self.difficult)
+
 
 @dataclass(frozen=True)
 class LabelledSet:
@@ -110,7 +116,7 @@ def checked_set(raw: RawSet, *, is_scored: bool) -> LabelledSet:
     """Training can do without a few unusable images. A score cannot: it would be that of another set."""
     usable: list[tuple[RawImage, tuple[int, int]]] = []
     problems = []
-    for image in tqdm(raw.images, desc="Checking images", unit="image", delay=2, leave=False, disable=None):
+    for image in progress_bar("Checking images", raw.images, unit="image"):
         try:
             usable.append((image, _checked_size(image)))
         except PhotoError as error:
@@ -184,7 +190,7 @@ def _labelled(image: RawImage, size: tuple[int, int], orientation: int, indices:
         classes=np.array([indices[box.name] for box in image.boxes], np.int64),
         crowd=np.array([box.is_crowd for box in image.boxes], bool),
         difficult=np.array([box.is_difficult for box in image.boxes], bool),
-        areas=np.where(np.isnan(areas), (corners[:, 1] - corners[:, 0]).prod(axis=1), areas),
+        areas=np.where(np.isnan(areas), areas_of(corners.reshape(-1, 4)), areas),
     )
 
 

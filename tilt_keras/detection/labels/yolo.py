@@ -9,7 +9,7 @@ from typing import Any
 
 from absl import logging
 
-from tilt_keras.core.errors import TiltError
+from tilt_keras.core.errors import TiltError, missing_extra
 from tilt_keras.core.splits import SPELLINGS, by_split
 from tilt_keras.detection.labels.annotations import RawBox, RawImage, RawSet, box_around, joined
 from tilt_keras.detection.labels.files import (
@@ -124,7 +124,7 @@ def _load(file: Path) -> dict[str, Any]:
     try:
         import yaml
     except ImportError:
-        raise TiltError(f'{file} needs PyYAML. In a clone of tilt-keras, run: pip install ".[train]"') from None
+        raise missing_extra(file, "PyYAML") from None
     try:
         # This loader leaves all values as text. The others make False of a class named "no".
         settings = yaml.load(read_text(file), yaml.BaseLoader)

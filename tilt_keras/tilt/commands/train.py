@@ -1,7 +1,6 @@
 """Train a tilt model on a folder of photos or a public data set."""
 
 import argparse
-from dataclasses import fields
 from functools import partial
 
 from tilt_keras.core.arguments import add_training_flags, path_or_name
@@ -28,12 +27,11 @@ def run(arguments: argparse.Namespace) -> int:
     need_train_extra()
     from tilt_keras.tilt.task import TiltRequest, TiltTask
     from tilt_keras.training.runs import Budget
-    from tilt_keras.training.train import farewell, train
+    from tilt_keras.training.train import train_from_flags
 
     minutes = arguments.minutes or (DEFAULT_MINUTES if arguments.data else BUILT_IN_MINUTES)
     arguments.budget = Budget(steps=arguments.steps) if arguments.steps else Budget(minutes=minutes)
-    request = TiltRequest(**{field.name: getattr(arguments, field.name) for field in fields(TiltRequest)})
-    print(farewell(train(TiltTask, request, arguments.folder), "tilt-keras"))
+    print(train_from_flags(TiltTask, TiltRequest, arguments, "tilt-keras"))
     return 0
 
 

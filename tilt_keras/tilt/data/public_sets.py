@@ -11,7 +11,7 @@ from tilt_keras.core.cache import cache_folder
 from tilt_keras.core.downloads import downloaded, examples
 from tilt_keras.core.files import replacing
 from tilt_keras.photos.reading import PhotoError, read_photo
-from tilt_keras.tilt.data.store import COPY_QUALITY, COPY_SHORT_SIDE, LARGEST_IN_PLACE_PIXELS
+from tilt_keras.tilt.data.store import COPY_SHORT_SIDE, LARGEST_IN_PLACE_PIXELS, save_middle
 
 
 class Source(NamedTuple):
@@ -59,7 +59,4 @@ def _save_small(encoded: bytes, target: Path) -> None:
         # From a file, `read_photo` decodes a large JPEG at reduced size.
         partial.write_bytes(encoded)
         small = read_photo(partial, COPY_SHORT_SIDE)
-        # Samples come from discs, so a panorama loses its ends rather than its resolution.
-        width, height = (min(side, LARGEST_IN_PLACE_PIXELS // min(small.size)) for side in small.size)
-        left, top = (small.width - width) // 2, (small.height - height) // 2
-        small.crop((left, top, left + width, top + height)).save(partial, quality=COPY_QUALITY)
+        save_middle(small, LARGEST_IN_PLACE_PIXELS // min(small.size), partial)

@@ -55,6 +55,13 @@ def store_photos(labels: Mapping[Path, Label]) -> Iterator[StoredPhoto]:
             yield StoredPhoto(str(file), str(jpeg), photo_fingerprint, taken_s, label.scene, label.is_listed)
 
 
+def save_middle(photo: Image.Image, longest: int, file: Path) -> None:
+    """Samples come from discs, so a panorama loses its ends rather than its resolution."""
+    width, height = (min(side, longest) for side in photo.size)
+    left, top = (photo.width - width) // 2, (photo.height - height) // 2
+    photo.crop((left, top, left + width, top + height)).save(file, quality=COPY_QUALITY)
+
+
 def measured_leans(files: Sequence[str]) -> list[float]:
     """`lean_of` each of the store's small photos. Each is measured once, and remembered in the cache."""
     index = FileIndex(cache_folder("leans-v1"), "leans", ("lean_deg",), file_key, _measure_lean)
@@ -91,11 +98,8 @@ def _prepare(file: Path, tilt_deg: float, key: str, folder: Path) -> tuple[bool,
     if tilt_deg:
         small = turn_image(small, -tilt_deg)
     if copied:
-        # Samples come from discs, so the far ends of a panorama would only cost decoding time.
-        width, height = (min(side, 3 * min(small.size)) for side in small.size)
-        left, top = (small.width - width) // 2, (small.height - height) // 2
         with replacing(_copy_path(folder, key)) as partial:
-            small.crop((left, top, left + width, top + height)).save(partial, quality=COPY_QUALITY)
+            save_middle(small, 3 * min(small.size), partial)
     return copied, fingerprint(small), taken_s
 
 

@@ -5,13 +5,12 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
-from tilt_keras.core.cache import cache_folder, file_version
-from tilt_keras.core.errors import TiltError
+from tilt_keras.core.cache import cache_folder, file_version, open_database
 from tilt_keras.core.outputs import NotWritten, OutputFolder, Source, alone_in
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.core.workers import map_in_order
@@ -38,7 +37,9 @@ def straighten_files(
         _digest(os.path.abspath(source.file), file_version(source.file), source.name, decision, options, model_version)
         for source, (_, decision) in zip(sources, orders, strict=True)
     ]
-    with alone_in(folder), _open_journal(folder) as journal:
+    journal_file = cache_folder("straighten-v1") / _digest(folder.resolve())
+    with alone_in(folder), open_database(journal_file, "finished photos") as database:
+        journal = Journal(database, folder)
         recalled = [journal.recall(key, source.file) for key, source in zip(keys, sources, strict=True)]
         for written in (file for done in recalled if done for file in (done.output, done.original) if file):
             output.claim(Path(written))
@@ -94,18 +95,6 @@ class Journal:
         with self._database:
             row = (key, json.dumps(record), _versions(outcome))
             self._database.execute("INSERT OR REPLACE INTO done VALUES (?, ?, ?)", row)
-
-
-@contextmanager
-def _open_journal(folder: Path) -> Iterator[Journal]:
-    file = cache_folder("straighten-v1") / _digest(folder.resolve())
-    try:
-        with closing(sqlite3.connect(file)) as database:
-            yield Journal(database, folder)
-    except sqlite3.Error as error:
-        raise TiltError(
-            f"Stopped: the record of finished photos failed ({error}). {file} is safe to delete."
-        ) from error
 
 
 def _digest(*facts: object) -> str:
