@@ -48,8 +48,10 @@ def stamp(kind: str) -> dict[str, Any]:
 
 def check_stamp(record: Mapping[str, Any], kind: str, source: Path) -> None:
     """Refuses a record of another kind, or from a later release."""
-    if record.get("format") != stamp(kind)["format"] or not isinstance(record.get("format_version"), int):
+    if record.get("format") != stamp(kind)["format"]:
         raise TiltError(f"{source} is not a tilt-keras {kind} file.")
+    if not isinstance(record.get("format_version"), int):
+        raise TiltError(f"{source} is damaged: it lacks 'format_version', as a whole number.")
     if record["format_version"] > VERSIONS[kind]:
         raise TiltError(
             f"{source} has format version {record['format_version']}, and this release reads up to {VERSIONS[kind]}. "
