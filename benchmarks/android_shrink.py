@@ -14,9 +14,8 @@ from PIL import Image, ImageOps
 
 from benchmarks.processes import TWELVE_MEGAPIXELS
 from tilt_keras import angles
-from tilt_keras.tilt.estimator import TiltEstimator
+from tilt_keras.tilt.estimator import TiltEstimator, centre_square
 from tilt_keras.tilt.evaluation.cases import labelled_cases
-from tilt_keras.tilt.views import centre_square
 
 REFERENCE = "predict --fast"
 GRAIN_LEVELS = 14

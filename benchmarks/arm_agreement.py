@@ -44,7 +44,7 @@ def measure(outputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each picture's tilt, confidence and turn, as the drop-in gives them."""
     estimates = [Estimate.of(row) for row in angles.from_logits(angles.log_of(outputs) + log_prior())]
     tilts, confidences, turns = np.transpose(
-        [(e.tilt_deg, e.confidence, decide(e, Rules()).turn_deg) for e in estimates]
+        [(e.tilt_deg, e.confidence, decide(e.advice, Rules()).turn_deg) for e in estimates]
     )
     return tilts, confidences, turns
 

@@ -12,9 +12,9 @@ from tilt_keras.core.files import replacing
 from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.tilt.data.scenes import render_scene
+from tilt_keras.tilt.estimator import centre_square
 from tilt_keras.tilt.export import convert
 from tilt_keras.tilt.presets import PRESETS
-from tilt_keras.tilt.views import centre_square
 
 FOLDER = Path("exports", "baselines")
 

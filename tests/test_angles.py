@@ -30,10 +30,3 @@ def test_decoding_finds_any_angle_to_a_small_fraction_of_a_degree(bins):
 def test_a_second_peak_lowers_the_confidence_and_does_not_pull_the_angle():
     tilt, confidence = angles.decode(0.6 * bell(3.3, 0.7) + 0.4 * bell(183.3, 0.7))
     assert (tilt, confidence) == pytest.approx((3.3, 0.6), abs=0.02)
-
-
-@pytest.mark.parametrize("mirrored", [False, True])
-@pytest.mark.parametrize("turns", range(4))
-def test_undoing_a_view_gives_the_photos_own_tilt(turns, mirrored):
-    seen = (-17.4 if mirrored else 17.4) + 90 * turns
-    assert angles.decode(angles.undo_view(bell(seen), turns, mirrored))[0] == pytest.approx(17.4, abs=0.02)

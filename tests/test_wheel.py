@@ -17,7 +17,8 @@ def test_the_wheel_alone_measures_a_photo(tmp_path, stand_in):
     sky(6).save(tmp_path / "a.jpg")
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     call = [sys.executable, "-m", "tilt_keras", "predict", "--json", "a.jpg"]
-    assert "tilt_deg" in json.loads(subprocess.check_output(call, cwd=tmp_path, env=environment))
+    for flags in ([], ["--fast"]):
+        assert "tilt_deg" in json.loads(subprocess.check_output([*call, *flags], cwd=tmp_path, env=environment))
     output = subprocess.check_output([*call, "--fast", "--model", stand_in], cwd=tmp_path, env=environment)
     assert json.loads(output)["tilt_deg"] == pytest.approx(6, abs=1)
     assert os.path.getsize(wheel) < 5e6

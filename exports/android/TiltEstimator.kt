@@ -21,10 +21,10 @@ import kotlin.math.floor
 import kotlin.math.ln
 import kotlin.math.max
 import kotlin.math.min
+import kotlin.math.pow
 import kotlin.math.round
 import kotlin.math.roundToInt
 import kotlin.math.sin
-import kotlin.math.withSign
 
 /**
  * Loading and measuring both block, so keep one instance and call it off the main thread. Calls take turns.
@@ -152,7 +152,7 @@ data class Tilt(
 
 /**
  * @property maxAngle No turn is larger. A photo that needs more is left alone.
- * @property minConfidence No turn is made with less. A value below the built-in bar for levelling also lowers it.
+ * @property minConfidence No turn is made with less.
  * @property quarterTurnsOnly Set photos upright, and never level them.
  */
 data class TurnRules(
@@ -214,17 +214,22 @@ internal object Constants {
     const val PEAK_STEPS = 3
     const val SMALLEST_PROBABILITY = 1e-12
 
-    // inference/prior.py
+    // tilt/estimator.py
     val QUARTER_SHARES = mapOf(0 to 0.93, 90 to 0.025, -90 to 0.025, 180 to 0.02)
     const val SCALE_DEG = 8.0
 
-    // inference/decision.py
+    // tilt/decision.py
     const val SMALLEST_TURN_DEG = 0.5
     const val MIN_CONFIDENCE = 0.5
-    const val SURE_TO_IMPROVE = 0.92
+    const val LARGE_TURN_CONFIDENCE = 0.85
     const val LARGE_TURN_DEG = 6.0
-    const val LARGE_TURN_DEMAND = 0.3
+    const val LEVEL_ODDS = 2.0
+    const val LEVEL_DEG = 0.4
+    const val HARM = 4.0
+    const val CROP_COST = 0.1
+    const val SMALLEST_GAIN_DEG = 0.2
     const val QUARTER_CERTAINTY = 0.8
+    const val HALF_TURN_CERTAINTY = 0.6
     const val QUARTER_RADIUS_DEG = 20.0
 
     // photos/geometry.py
@@ -300,7 +305,7 @@ internal class Decision(val turnDeg: Double, val reason: String) {
         fun of(estimate: Estimate, rules: TurnRules): Decision {
             if (estimate.confidence < (rules.minConfidence ?: 0.0)) return Decision(0.0, "confidence is too low")
             val quarter = Angles.nearestQuarter(estimate.tiltDeg)
-            val objection = objectionToLevelling(estimate, quarter, rules)
+            val objection = if (rules.quarterTurnsOnly) "needs no quarter turn" else objection(estimate, quarter)
             val decision = when {
                 quarter != 0.0 -> settingUpright(estimate, quarter, alsoLevel = objection == null)
                 objection != null -> Decision(0.0, objection)
@@ -312,26 +317,36 @@ internal class Decision(val turnDeg: Double, val reason: String) {
         private fun settingUpright(estimate: Estimate, quarter: Double, alsoLevel: Boolean): Decision {
             val undone = if (alsoLevel) estimate.tiltDeg else quarter
             val certainty = Angles.massWithin(estimate.distribution, undone, Constants.QUARTER_RADIUS_DEG)
-            if (certainty < Constants.QUARTER_CERTAINTY) return Decision(0.0, "not sure which way is up")
+            val needed = if (quarter == 180.0) Constants.HALF_TURN_CERTAINTY else Constants.QUARTER_CERTAINTY
+            if (certainty < needed) return Decision(0.0, "not sure which way is up")
             val lying = if (quarter == 180.0) "upside down" else "on its side"
             return Decision(Angles.toHundredths(Angles.wrap(-undone)), if (alsoLevel) "$lying and tilted" else lying)
         }
 
-        private fun objectionToLevelling(estimate: Estimate, quarter: Double, rules: TurnRules): String? {
+        /** Why not to remove the tilt that remains after the quarter turn, if there is a reason. */
+        private fun objection(estimate: Estimate, quarter: Double): String? {
             val rest = Angles.wrap(estimate.tiltDeg - quarter)
-            val demand = Constants.LARGE_TURN_DEMAND * min(abs(rest) / Constants.LARGE_TURN_DEG, 1.0)
-            val needed = rules.minConfidence?.takeIf { it < Constants.MIN_CONFIDENCE }
-                ?: (Constants.MIN_CONFIDENCE + (1 - Constants.MIN_CONFIDENCE) * demand)
-            // The turn helps if the truth lies beyond halfway to the measured tilt, in the near half of the circle.
-            val beyond = Angles.massWithin(estimate.distribution, quarter + rest / 2 + 45.0.withSign(rest), 45.0)
-            val improving = beyond / Angles.massWithin(estimate.distribution, quarter + rest / 2, 90.0)
+            val rise = Constants.LARGE_TURN_CONFIDENCE - Constants.MIN_CONFIDENCE
+            val needed = Constants.MIN_CONFIDENCE + rise * min(abs(rest) / Constants.LARGE_TURN_DEG, 1.0)
+            val mayBeLevel = abs(rest) < Constants.CONFIDENCE_RADIUS_DEG
+            val pays = gain(estimate.distribution, quarter, rest) > Constants.SMALLEST_GAIN_DEG ||
+                (!mayBeLevel && estimate.confidence >= Constants.LARGE_TURN_CONFIDENCE)
             return when {
-                rules.quarterTurnsOnly -> "needs no quarter turn"
-                estimate.confidence < needed -> "too little evidence of a tilt"
+                estimate.confidence < needed || !(mayBeLevel || pays) -> "too little evidence of a tilt"
                 abs(rest) < Constants.SMALLEST_TURN_DEG -> "already level"
-                improving < Constants.SURE_TO_IMPROVE -> "may well be level"
+                !pays -> "may well be level"
                 else -> null
             }
+        }
+
+        /** What levelling is worth on average, in degrees. */
+        private fun gain(distribution: DoubleArray, quarter: Double, rest: Double): Double {
+            val tilts = DoubleArray(Constants.BINS) { Angles.wrap(2 * (it - quarter)) / 2 }
+            val belief = tilts.mapIndexed { entry, tilt ->
+                distribution[entry] * (1 + Constants.LEVEL_ODDS * exp(-0.5 * (tilt / Constants.LEVEL_DEG).pow(2)))
+            }
+            val gains = tilts.map { abs(it) - abs(it - rest) }.map { min(it, Constants.HARM * it) }
+            return belief.zip(gains, Double::times).sum() / belief.sum() - Constants.CROP_COST * abs(rest)
         }
     }
 }

@@ -43,7 +43,7 @@ def random_rules(rng):
 def both_answers(app, distribution, rules, any_angle):
     network = Answering(distribution)
     estimate = TiltEstimator(network, fast=True, any_angle=any_angle).predict(GREY)
-    decision = decide(estimate, rules)
+    decision = decide(estimate.advice, rules)
     reason = next((short for part, short in KOTLIN_WORDING.items() if part in decision.reason), decision.reason)
     python = SimpleNamespace(**vars(estimate), turn_deg=decision.turn_deg, reason=reason)
     return app.estimate(network, GREY, rules=rules, any_angle=any_angle), python

@@ -1,5 +1,7 @@
 """Kotlin against Python, from a stored bitmap to the model's input, the angle and the levelled picture."""
 
+import itertools
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -9,8 +11,14 @@ from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos.geometry import levelling
 from tilt_keras.photos.reading import read_photo
 from tilt_keras.tilt.decision import Rules, decide
-from tilt_keras.tilt.estimator import SHORT_SIDE, Estimate, LiteRtNetwork, TiltEstimator, log_prior
-from tilt_keras.tilt.views import centre_square, centre_views
+from tilt_keras.tilt.estimator import (
+    SHORT_SIDE,
+    Estimate,
+    LiteRtNetwork,
+    TiltEstimator,
+    centre_square,
+    log_prior,
+)
 
 EXIF_ORIENTATIONS = {
     (0, False): 1,
@@ -79,12 +87,11 @@ def test_transparency_lies_on_white_as_in_python(app):
 def test_a_camera_frame_gets_what_predict_fast_and_straighten_give(app, network, motorcycle, rotation, mirrored):
     shown = crooked(motorcycle, np.random.default_rng([rotation, mirrored]).uniform(-12, 12))
     frame = stored(shown, rotation, mirrored)
-    # So lax that even a weak model turns the photo.
-    rules = Rules(min_confidence=0.0) if mirrored else Rules()
+    rules = Rules()
     kotlin = app.estimate(network, frame, rotation, rules, mirrored=mirrored)
 
     python = TiltEstimator(network, fast=True).predict(shown)
-    turn_deg = decide(python, rules).turn_deg
+    turn_deg = decide(python.advice, rules).turn_deg
     assert angles.angle_error([kotlin.tilt_deg, kotlin.turn_deg], [python.tilt_deg, turn_deg]).max() <= 0.1
     assert kotlin.confidence == pytest.approx(python.confidence, abs=0.002)
     turn = levelling(*frame.shape[1::-1], turn_deg, orientation=EXIF_ORIENTATIONS[rotation, mirrored])
@@ -92,10 +99,14 @@ def test_a_camera_frame_gets_what_predict_fast_and_straighten_give(app, network,
 
 
 @pytest.mark.parametrize("quarters", [0, 1])
-def test_all_views_are_averaged_as_in_python(app, network, cameraman, quarters):
+def test_all_views_are_undone_and_averaged(app, network, cameraman, quarters):
     shown = np.rot90(crooked(cameraman, -6), quarters)
     kotlin = app.estimate(network, shown, all_views=True)
-    python = Estimate.of(angles.from_logits(centre_views(network, Image.fromarray(shown)) + log_prior()))
+    square, tilts, looks = centre_square(Image.fromarray(shown), network.size), np.arange(360), []
+    for turns, mirror in itertools.product(range(4), (1, -1)):
+        (look,) = network(np.rot90(square[:, ::mirror], turns)[None])
+        looks.append(angles.log_of(look[(mirror * tilts + 90 * turns) % 360]))
+    python = Estimate.of(angles.from_logits(np.mean(looks, axis=0) + log_prior()))
     assert (kotlin.tilt_deg, kotlin.confidence) == (python.tilt_deg, python.confidence)
 
 

@@ -8,8 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from tilt_keras import angles
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos import geometry
-from tilt_keras.tilt import decision
-from tilt_keras.tilt import estimator as prior
+from tilt_keras.tilt import decision, estimator
 
 
 def test_the_constants_are_exactly_pythons(drop_in):
@@ -18,9 +17,9 @@ def test_the_constants_are_exactly_pythons(drop_in):
     in_kotlin = {name: ast.literal_eval(value) for name, value in re.findall(r"val (\w+) = (.*)", as_python)}
     in_python = {
         name: value
-        for module in (angles, prior, decision)
+        for module in (angles, estimator, decision)
         for name, value in vars(module).items()
-        if name.isupper() and not isinstance(value, str)
+        if name.isupper() and not isinstance(value, str) and name != "SHORT_SIDE" and "EAGER" not in name
     }
     assert in_kotlin == in_python | {"NEGLIGIBLE_DEG": geometry.NEGLIGIBLE_DEG}
 

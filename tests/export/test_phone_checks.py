@@ -105,7 +105,7 @@ def test_a_presets_float16_file_suits_the_gpu_in_full(preset):
     assert codes.count(schema.BuiltinOperator.BATCH_MATMUL) == (8 if preset.architecture.attention else 0)
 
 
-@pytest.mark.parametrize("file", ["tilt_int8.tflite", "tilt_fp16.tflite"])
+@pytest.mark.parametrize("file", ["tilt_int8.tflite", "tilt_fp16.tflite", "tilt_photo.tflite"])
 def test_the_shipped_files_are_fit_for_phones(file):
     assert check_for_phones(shipped_file(file).read_bytes()).faults(needs_gpu="fp16" in file) == []
 
@@ -116,6 +116,7 @@ def test_export_writes_no_file_with_a_flex_op_an_open_shape_or_float16_unfit_for
     converted = {"full integer": FLEX, "int8 weights": OPEN_BATCH, "float16": ADJOINT, "float32": sound}
     monkeypatch.setattr(exporting, "convert", lambda network, scheme, temperature: converted[scheme])
     monkeypatch.setattr(exporting, "fit_temperature", lambda *_: 1.0)  # the sound file has its own baked in
+    monkeypatch.delitem(exporting.TiltExporter.FILES, "tilt_photo.tflite")  # these are no networks to put into it
     with pytest.raises(TiltError) as refusal:
         export(exporting.TiltExporter(replace(shipped, int8_trained=True), load_photo_set(None, {}), 16), tmp_path)
     for fault in ("FlexErf is not a built-in op", "[-1, 4, 4, 3] is not static", "BATCH_MATMUL has an adjoint flag"):

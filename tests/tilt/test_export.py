@@ -12,7 +12,7 @@ from tilt_keras.core.shipped import shipped_file
 from tilt_keras.export.export import check_destination, export
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.tilt.data.photo_set import load_photo_set
-from tilt_keras.tilt.estimator import LiteRtNetwork
+from tilt_keras.tilt.estimator import LiteRtNetwork, LiteRtPhotoModel
 from tilt_keras.tilt.export import TiltExporter
 from tilt_keras.tilt.presets import PRESETS, Phase
 from tilt_keras.tilt.task import TiltRequest, TiltTask
@@ -24,7 +24,7 @@ STEPS = {"default": 120, "paper": 4}
 
 
 @pytest.mark.parametrize("preset", PHASES)
-def test_a_preset_trains_and_exports_three_files_that_keep_the_contract(tmp_path, monkeypatch, preset):
+def test_a_preset_trains_and_exports_four_files_that_keep_the_contract(tmp_path, monkeypatch, preset):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(PRESETS, preset, replace(PRESETS[preset], phases=PHASES[preset]))
     run = train(
@@ -35,6 +35,9 @@ def test_a_preset_trains_and_exports_three_files_that_keep_the_contract(tmp_path
     assert all(array != 0 for name, array in trained.weights.arrays.items() if "alpha" in name and preset == "paper")
 
     files = export(TiltExporter(trained.weights, trained.data(), pictures=128), tmp_path / "out")
+    photo_file = files.pop("tilt_photo.tflite")
+    assert photo_file.phone.faults(needs_gpu=False) == [] and len(photo_file.content) <= 5.5e6
+    assert (LiteRtPhotoModel(tmp_path / "out/tilt_photo.tflite").size, photo_file.comparison.pictures) == (512, 16)
     assert set(files) == {"tilt_int8.tflite", "tilt_fp16.tflite", "tilt_fp32.tflite"}
     assert files["tilt_fp32.tflite"].comparison.disagreement < 1e-3
     assert len(files["tilt_int8.tflite"].content) <= 5e6

@@ -8,6 +8,7 @@ from tilt_keras.core.errors import TiltError
 from tilt_keras.models.attention import SpatialSelfAttention
 from tilt_keras.models.tilt_network import Architecture
 from tilt_keras.models.weights import TiltWeights
+from tilt_keras.tilt.estimator import centre_square
 from tilt_keras.tilt.heatmaps import (
     AttentionMaps,
     ModuleMaps,
@@ -22,7 +23,6 @@ from tilt_keras.tilt.heatmaps import (
     probe,
     save_figure,
 )
-from tilt_keras.tilt.views import centre_square
 
 
 def test_a_query_follows_its_content_through_any_turn_of_any_photo():

@@ -33,7 +33,7 @@ def add_estimator_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--model", type=user_path, metavar="FILE", help="an exported .tflite (default: the shipped one)"
     )
-    parser.add_argument("--fast", action="store_true", help="one pass of the network, as on a phone")
+    parser.add_argument("--fast", action="store_true", help="one pass of the network, as for a camera preview")
     parser.add_argument("--any-angle", action="store_true", help="do not expect photos to be near level")
 
 

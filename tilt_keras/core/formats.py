@@ -16,6 +16,7 @@ VERSIONS = {
     "run": 4,
     "weights": 3,
     "model": 1,
+    "photo model": 1,
     "export report": 1,
     "straighten report": 1,
     "paper results": 1,

@@ -1,8 +1,9 @@
 """Opens an exported `.tflite` file with LiteRT. The file carries its description as JSON in its metadata."""
 
 import json
+import threading
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,37 +13,52 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter
 
-from tilt_keras.angles import BINS
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.formats import check_stamp
+from tilt_keras.core.formats import check_stamp, stamp
 
 METADATA_NAME = b"tilt_keras"
 FILE_IDENTIFIER = b"TFL3"
 LARGEST_FILE_BYTES = 2**30
 # A description's checksum is the CRC-32 of the whole file with this in its place.
 BLANK_CHECKSUM = "--------"
-CANVAS_FIELDS = {"width", "height", "long_side", "short_side"}
 
 
-def open_model(file: Path, kind: str, export_command: str) -> tuple[Interpreter, dict[str, Any]]:
-    """An interpreter that is ready to run on one thread, and the file's description, which must be of this kind.
-
-    A damaged file raises `TiltError`, here or from the run that shows it.
-    """
+def read_model(file: Path, kinds: Sequence[str], export_command: str) -> tuple[bytes, dict[str, Any], str]:
+    """The file's content, its description, and which of these formats it has."""
     if not file.is_file():
         raise TiltError(f"There is no model file {file}. `{export_command}` makes one from a run.")
     content = file.read_bytes() if file.stat().st_size < LARGEST_FILE_BYTES else b""
     if content[4:8] != FILE_IDENTIFIER:
         raise TiltError(f"{file} is not a .tflite file. `{export_command}` makes one from a run.")
-    with _blaming(file, "does not load"):
+    with blaming(file, "does not load"):
         description = read_description(content)
+        kind = next((kind for kind in kinds if stamp(kind)["format"] == description.get("format")), kinds[0])
         check_stamp(description, kind, file)
         if (stated := description.get("crc32")) and content != _sealed(_with_checksum(content, stated, BLANK_CHECKSUM)):
             raise ValueError("it has been damaged or changed since its export")
-        interpreter = _CheckedInterpreter(file, content, len(description.get("class_names", ())))
+    return content, description, kind
+
+
+class Runner:
+    """Runs a file's signature on one thread. Calls from several take turns. Some damage shows only when it runs."""
+
+    def __init__(self, file: Path, content: bytes) -> None:
+        interpreter = Interpreter(model_content=content, num_threads=1)
         interpreter.allocate_tensors()
-        _check_contract(interpreter, description, kind)
-    return interpreter, description
+        self._file, self._signature, self._turn = file, interpreter.get_signature_runner(), threading.Lock()
+        ends = self._signature.get_input_details() | self._signature.get_output_details()
+        self.shapes: dict[str, list[int]] = {name: end["shape"].tolist() for name, end in ends.items()}
+
+    def check_shapes(self, **promised: list[int]) -> None:
+        if any(self.shapes[name] != shape for name, shape in promised.items()):
+            raise ValueError(f"its inputs and outputs have the shapes {self.shapes}, unlike a tilt-keras model's")
+
+    def __call__(self, **inputs: np.ndarray) -> dict[str, np.ndarray]:
+        with self._turn, blaming(self._file, "does not run"):
+            outputs = self._signature(**inputs)
+            if not all(np.isfinite(output).all() for output in outputs.values()):
+                raise ValueError("its output is not a number")
+        return outputs
 
 
 def read_description(content: bytes) -> dict[str, Any]:
@@ -64,10 +80,14 @@ def with_description(content: bytes, description: Mapping[str, Any]) -> bytes:
     for graph in model.subgraphs:
         for index, tensor in enumerate(graph.tensors):
             if index not in (*graph.inputs, *graph.outputs):
-                tensor.name = tensor.name.split(b";")[0]
-    builder = _AligningBuilder(len(content))
+                tensor.name = tensor.name and tensor.name.split(b";")[0]
+    return _sealed(packed(model))
+
+
+def packed(model: schema.ModelT) -> bytes:
+    builder = _AligningBuilder(2**23)
     builder.Finish(model.Pack(builder), FILE_IDENTIFIER)
-    return _sealed(bytes(builder.Output()))
+    return bytes(builder.Output())
 
 
 class _AligningBuilder(flatbuffers.Builder):
@@ -85,63 +105,8 @@ def _with_checksum(content: bytes, old: str, new: str) -> bytes:
     return content.replace(f'"crc32": "{old}"'.encode(), f'"crc32": "{new}"'.encode())
 
 
-def _check_contract(interpreter: Interpreter, description: Mapping[str, Any], kind: str) -> None:
-    """The inputs, outputs and fields that docs/formats.md promises."""
-    if kind == "model":
-        inputs, outputs = interpreter.get_input_details(), interpreter.get_output_details()
-        shapes = [end["shape"].tolist() for end in (*inputs, *outputs)]
-        side = max([1, *shapes[0]])
-        is_kept = shapes == [[1, side, side, 3], [1, BINS]]
-    else:
-        canvas, names = description["canvas"], description["class_names"]
-        if canvas.keys() != CANVAS_FIELDS or not all(isinstance(side, int) and side > 0 for side in canvas.values()):
-            raise ValueError("its description has no valid canvas")
-        if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):
-            raise ValueError("its description has no valid class_names")
-        signature = Interpreter.get_signature_runner(interpreter)
-        ends = signature.get_input_details() | signature.get_output_details()
-        shapes = [ends[name]["shape"].tolist() for name in ("pixels", "boxes", "scores", "classes")]
-        count = shapes[2][-1]
-        is_kept = shapes == [[1, canvas["height"], canvas["width"], 3], [1, count, 4], [1, count], [1, count]]
-    if not is_kept:
-        raise ValueError(f"its inputs and outputs have the shapes {shapes}, unlike a tilt-keras {kind}'s")
-
-
-class _CheckedInterpreter(Interpreter):
-    """Some damage shows only when the file runs."""
-
-    def __init__(self, file: Path, content: bytes, class_count: int) -> None:
-        super().__init__(model_content=content, num_threads=1)
-        self._file, self._class_count = file, class_count
-
-    def set_tensor(self, tensor_index: int, value: np.ndarray) -> None:
-        with _blaming(self._file, "does not run"):
-            super().set_tensor(tensor_index, value)
-
-    def invoke(self) -> None:
-        with _blaming(self._file, "does not run"):
-            super().invoke()
-            self._check({end["name"]: self.get_tensor(end["index"]) for end in self.get_output_details()})
-
-    def get_signature_runner(self, signature_key: str | None = None) -> Callable[..., dict[str, np.ndarray]]:
-        signature = super().get_signature_runner(signature_key)
-
-        def run(**inputs: np.ndarray) -> dict[str, np.ndarray]:
-            with _blaming(self._file, "does not run"):
-                self._check(outputs := signature(**inputs))
-                return outputs
-
-        return run
-
-    def _check(self, outputs: Mapping[str, np.ndarray]) -> None:
-        if not all(np.isfinite(output).all() for output in outputs.values()):
-            raise ValueError("its output is not a number")
-        if not np.isin(outputs.get("classes", ()), range(self._class_count)).all():
-            raise ValueError("it gives a class that its description does not name")
-
-
 @contextmanager
-def _blaming(file: Path, failure: str) -> Iterator[None]:
+def blaming(file: Path, failure: str) -> Iterator[None]:
     try:
         yield
     except (TiltError, MemoryError):

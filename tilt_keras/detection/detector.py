@@ -1,7 +1,6 @@
 """Runs an exported detector with LiteRT. Its input has one shape, and an image lies in the top left corner of it."""
 
 import os
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from tilt_keras.core.litert import open_model
+from tilt_keras.core.errors import TiltError
+from tilt_keras.core.litert import Runner, blaming, read_model
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.detection.detections import Detections
 from tilt_keras.photos.reading import Photo, read_photo, shown_size
@@ -76,11 +76,17 @@ class Detector:
 
     def __init__(self, model: str | os.PathLike[str] | None = None) -> None:
         file = Path(model) if model else shipped_file(MODEL, "underwater")
-        interpreter, self.description = open_model(file, "detector model", "roiattn export")
-        self.class_names: tuple[str, ...] = tuple(self.description["class_names"])
-        self.canvas = Canvas(**self.description["canvas"])
-        self._signature = interpreter.get_signature_runner()
-        self._turn = threading.Lock()
+        content, self.description, _ = read_model(file, ["detector model"], "roiattn export")
+        with blaming(file, "does not load"):
+            self.canvas, names = Canvas(**self.description["canvas"]), self.description["class_names"]
+            if not all(isinstance(side, int) and side > 0 for side in vars(self.canvas).values()):
+                raise ValueError("its description has no valid canvas")
+            if not (names and isinstance(names, list) and all(isinstance(name, str) for name in names)):
+                raise ValueError("its description has no valid class_names")
+            self.class_names: tuple[str, ...] = tuple(names)
+            self._file, self._run = file, Runner(file, content)
+            pixels, count = [1, self.canvas.height, self.canvas.width, 3], self._run.shapes["scores"][-1]
+            self._run.check_shapes(pixels=pixels, boxes=[1, count, 4], scores=[1, count], classes=[1, count])
 
     def detect(self, photo: Photo, min_score: float = 0.0) -> Detections:
         """For a path, a PIL image or an RGB array. The file itself drops scores below 0.05."""
@@ -88,5 +94,7 @@ class Detector:
         return found.where(found.scores >= min_score)
 
     def _network(self, pixels: np.ndarray) -> Outputs:
-        with self._turn:
-            return self._signature(pixels=pixels)
+        outputs = self._run(pixels=pixels)
+        if not np.isin(outputs["classes"], range(len(self.class_names))).all():
+            raise TiltError(f"{self._file} does not run: it gives a class that its description does not name")
+        return outputs

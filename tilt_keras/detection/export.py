@@ -75,7 +75,7 @@ class DetectorExporter(Exporter):
         self.expected = detect_all(partial(self.canvas.detect, network=compiled(self.network)), validation)
 
     def convert(self, name: str, scheme: Scheme) -> bytes:
-        shape = (1, self.canvas.height, self.canvas.width, 3)
+        shape = {"pixels": (1, self.canvas.height, self.canvas.width, 3)}
         content = convert_function(self.network, lambda pixels: self.network(pixels), shape, scheme)
         return with_description(content, stamp("detector model") | self.weights.description() | {"scheme": scheme})
 

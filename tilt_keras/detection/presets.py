@@ -30,7 +30,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Preset:
-    """The defaults are the paper's.
+    """The defaults follow the paper's text. Its authors' released configuration has d = 40, depth 2 and other anchors.
 
     Attributes:
         long_side: With `short_side`, the limits that images are scaled up or down to.

@@ -4,28 +4,27 @@ import contextlib
 import copy
 import io
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal
 
-import flatbuffers
 import keras
 import numpy as np
 import tensorflow as tf
 from ai_edge_litert import schema_py_generated as schema
 
-from tilt_keras.core.litert import FILE_IDENTIFIER
+from tilt_keras.core.litert import packed
 from tilt_keras.models.int8 import Shape, set_int8
 
 Scheme = Literal["float32", "float16", "full integer", "int8 weights"]
-Serving = Callable[[tf.Tensor], dict[str, tf.Tensor]]
+Serving = Callable[..., dict[str, tf.Tensor]]
 
 
-def convert_function(network: keras.Model, serve: Serving, shape: Shape, scheme: Scheme) -> bytes:
-    """A file that computes `serve(pixels)`, which uses the network's weights, for float32 pixels of this shape."""
+def convert_function(network: keras.Model, serve: Serving, shapes: Mapping[str, Shape], scheme: Scheme) -> bytes:
+    """A file that computes `serve`, which uses the network's weights, for float32 inputs of these names and shapes."""
     with tempfile.TemporaryDirectory() as folder:
         set_int8(network, scheme == "full integer")
         try:
-            _save(network, serve, shape, folder)
+            _save(network, serve, shapes, folder)
         finally:
             set_int8(network, False)
         converter = tf.lite.TFLiteConverter.from_saved_model(folder)
@@ -54,9 +53,7 @@ def with_explicit_transposes(content: bytes) -> bytes:
                 options.adjX = options.adjY = False
             operators.append(operator)
         graph.operators = operators
-    builder = flatbuffers.Builder(len(content))
-    builder.Finish(model.Pack(builder), FILE_IDENTIFIER)
-    return bytes(builder.Output())
+    return packed(model)
 
 
 def _transpose(model: schema.ModelT, graph: schema.SubGraphT, source: int) -> schema.OperatorT:
@@ -77,9 +74,9 @@ def _transpose(model: schema.ModelT, graph: schema.SubGraphT, source: int) -> sc
     return schema.OperatorT(opcodeIndex=len(model.operatorCodes) - 1, inputs=[source, last - 1], outputs=[last])
 
 
-def _save(network: keras.Model, serve: Serving, shape: Shape, folder: str) -> None:
+def _save(network: keras.Model, serve: Serving, shapes: Mapping[str, Shape], folder: str) -> None:
     archive = keras.export.ExportArchive()
     archive.track(network)
-    archive.add_endpoint("serving_default", serve, [tf.TensorSpec(shape, tf.float32, name="pixels")])
+    archive.add_endpoint("serving_default", serve, [tf.TensorSpec(shape, name=name) for name, shape in shapes.items()])
     with contextlib.redirect_stdout(io.StringIO()):
         archive.write_out(folder, verbose=False)

@@ -1,7 +1,8 @@
 """Simulated 8-bit arithmetic, shared by quantization-aware training and the full-integer export.
 
 An `Int8Range` sits on every tensor that the int8 file stores in 8 bits. The TFLite converter takes the file's
-ranges from them, and leaves the tensors without one in float.
+ranges from them, and leaves the tensors without one in float. Those are the input's mask, the softmaxes and the
+attention's products, which XNNPACK does not take in int8. Plain post-training quantization loses much precision here.
 """
 
 from collections import defaultdict

@@ -1,8 +1,10 @@
-"""A tilt run's best weights become int8, float16 and float32 files that are checked against Keras."""
+"""A tilt run's best weights become one-pass files and `tilt_photo.tflite`, each checked against Keras."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache, partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import keras
 import numpy as np
@@ -18,10 +20,20 @@ from tilt_keras.export.export import STANDARD_ERRORS, Exporter
 from tilt_keras.models.int8 import calibrate_ranges
 from tilt_keras.models.tilt_network import KerasNetwork
 from tilt_keras.models.weights import TiltWeights
+from tilt_keras.photos.turning import turn_image
 from tilt_keras.tilt.data.photo_set import PhotoSet
 from tilt_keras.tilt.data.samples import TiltSamples
-from tilt_keras.tilt.estimator import LiteRtNetwork
+from tilt_keras.tilt.estimator import (
+    ONE_PASS_FORMAT,
+    PHOTO_FORMAT,
+    PHOTO_MODEL,
+    LiteRtNetwork,
+    LiteRtPhotoModel,
+    stretched,
+)
 from tilt_keras.tilt.evaluation.cases import TurnedSet
+from tilt_keras.tilt.photo_model.model import KerasPhotoModel, PhotoModel, convert_around
+from tilt_keras.tilt.splicing import with_network
 
 LIMITS_DEG = (2, 10)
 ALLOWED_LOSS = 0.02
@@ -34,6 +46,9 @@ COARSE = np.geomspace(0.125, 1024, 53)
 FINE = np.geomspace(COARSE[0] / COARSE[1], COARSE[1] / COARSE[0], 35)
 
 GATE_TURNS = 2
+# The photo file takes about eight times as long as one pass, and is gated on that many times fewer pictures.
+PICTURES_PER_PHOTO = 8
+SLIGHT_TILT_DEG = 6.0
 CALIBRATION_BATCHES, CALIBRATION_BATCH = 24, 8
 
 
@@ -104,6 +119,7 @@ class TiltExporter(Exporter):
         "tilt_int8.tflite": ("full integer", "int8 weights"),
         "tilt_fp16.tflite": ("float16",),
         "tilt_fp32.tflite": ("float32",),
+        PHOTO_MODEL: ("full integer", "int8 weights", "float16"),
     }
     FOR_GPUS, REPORT_FORMAT = ("tilt_fp16.tflite",), "export report"
 
@@ -125,24 +141,46 @@ class TiltExporter(Exporter):
         even_photos = logits.reshape(*turned.tilts.shape, -1)[::2]
         self.temperature = fit_temperature(even_photos, turned.tilts[::2])
         self.expected = angles.from_logits(logits / min(self.temperature, 1))
+        self.one_pass = cache(partial(convert, self.single, temperature=self.temperature))
+        self.whole_photos = TurnedSet.of(photos.validation, max(pictures // PICTURES_PER_PHOTO, 16), GATE_TURNS)
 
     def convert(self, name: str, scheme: Scheme) -> bytes:
-        description = stamp("model") | {
-            "input": "float32 [1, S, S, 3], RGB, 0 to 255: the photo's centre square, shrunk",
+        description = {
             "angle_convention": angles.CONVENTION,
             "scheme": scheme,
             "temperature": round(self.temperature, 4),
             "trained_from": self.weights.trained_from,
         }
-        return with_description(convert(self.single, scheme, self.temperature), description)
+        if name == PHOTO_MODEL:
+            return photo_file(self.one_pass(scheme=scheme), self.weights.size, description)
+        pixels = "float32 [1, S, S, 3], RGB, 0 to 255: the photo's centre square, shrunk"
+        return with_description(self.one_pass(scheme=scheme), stamp(ONE_PASS_FORMAT) | {"input": pixels} | description)
 
     def compare(self, file: Path) -> Comparison:
+        if file.name == PHOTO_MODEL:
+            return self._compare_on_whole_photos(LiteRtPhotoModel(file), KerasPhotoModel(self.single, self.temperature))
         answers = np.concatenate(list(map(LiteRtNetwork(file), self.batches)))
         if not np.allclose(answers.sum(axis=1), 1, atol=1e-3):
             raise TiltError("its output does not sum to 1")
         # A weak model gets a high temperature, under which any two files would agree. So they are compared without it.
         answers = angles.from_logits(angles.log_of(answers) * max(self.temperature, 1))
         return compare(self.expected, answers, self.tilts)
+
+    def _compare_on_whole_photos(self, in_file: LiteRtPhotoModel, in_keras: KerasPhotoModel) -> Comparison:
+        """Each is tilted by any angle and by a slight one in turn, and cropped."""
+        turns = self.whole_photos.tilts.shape[1]
+        tilts = self.whole_photos.tilts * np.resize([1, SLIGHT_TILT_DEG / 180], turns)
+        photos = zip(self.whole_photos.photos(in_file.size), tilts, strict=True)
+        inputs = (stretched(turn_image(photo, tilt), in_file.size) for photo, row in photos for tilt in row)
+        answers = np.array([[model(**one)["probabilities"][0] for model in (in_keras, in_file)] for one in inputs])
+        return compare(answers[:, 0], answers[:, 1], tilts.ravel())
+
+
+def photo_file(one_pass: bytes, size: int, description: Mapping[str, Any]) -> bytes:
+    """`tilt_photo.tflite`, around a one-pass file with inputs of that size."""
+    content = with_network(convert_around((model := PhotoModel.fitted()).answer, model, size), one_pass)
+    inputs = "pixels: float32 [1, S, S, 3], RGB, 0 to 255, the whole photo stretched. aspect: its width over its height"
+    return with_description(content, {**description, **stamp(PHOTO_FORMAT), "input": inputs})
 
 
 def convert(network: keras.Model, scheme: Scheme, temperature: float) -> bytes:
@@ -152,7 +190,8 @@ def convert(network: keras.Model, scheme: Scheme, temperature: float) -> bytes:
     """
 
     def serve(pixels: tf.Tensor) -> dict[str, tf.Tensor]:
-        # The shift changes no probability. Without a float op before it, the converter would quantize the softmax.
+        # The shift changes no probability. Without a float op before it, the converter would quantize the softmax,
+        # and 8 bits would zero the tails that priors and views multiply.
         return {"probabilities": tf.nn.softmax(network(pixels) * (1 / temperature) - 1)}
 
-    return convert_function(network, serve, network.input_shape, scheme)
+    return convert_function(network, serve, {"pixels": network.input_shape}, scheme)

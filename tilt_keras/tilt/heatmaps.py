@@ -22,7 +22,7 @@ from PIL import Image
 from tilt_keras import angles
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.outputs import write_new
-from tilt_keras.tilt.views import centre_square
+from tilt_keras.tilt.estimator import centre_square
 
 if TYPE_CHECKING:
     from tilt_keras.models.attention import SpatialSelfAttention

@@ -65,7 +65,11 @@ class Preset:
         return self._with_sizes(sizes)
 
     def for_fine_tuning(self, known_size: int, size: int) -> "Preset":
-        """For weights that know tilt at `known_size` already: no smaller input, gentler steps, more level samples."""
+        """For weights that know tilt at `known_size` already: no smaller input, gentler steps, more level samples.
+
+        The first layers stay frozen, and each sample is of another photo. In short trials, neither freeing them nor
+        pairs of turns of one disc, with a loss for disagreeing, did better.
+        """
         sizes = (size if phase.size == self.phases[-1].size else min(known_size, size) for phase in self.phases)
         return replace(
             self._with_sizes(sizes),
@@ -82,6 +86,8 @@ class Preset:
         return replace(self, phases=tuple(phases))
 
 
+# On CPUs, passes over large maps take the time. A folded norm costs nothing per pixel, and the frozen layers have the
+# largest maps.
 _DEFAULT = Preset(
     Architecture(
         attention=Attention(reduction_ratio=4, pooled=True, positions=True, scaled=True, faint_start=True),
@@ -115,6 +121,7 @@ _MOBILENET = replace(_PAPER, architecture=Architecture(attention=None, head_unit
 
 
 def _regression(preset: Preset) -> Preset:
+    # Rounding moves the one output directly, so these fail the gate in int8.
     # 1 is AdaDelta's own rate. Keras's default is a thousandth of it.
     architecture = replace(preset.architecture, regression=True)
     return replace(

@@ -8,7 +8,7 @@ from PIL import Image
 from tilt_keras import angles
 from tilt_keras.tilt.data import samples
 from tilt_keras.tilt.data.samples import TiltSamples, turned_disc
-from tilt_keras.tilt.views import centre_square
+from tilt_keras.tilt.estimator import centre_square
 from tilt_keras.training.loop import batches
 
 SIZE = 64

@@ -21,11 +21,10 @@ from tilt_keras.tilt.evaluation.scoring import as_text
 
 if TYPE_CHECKING:
     from tilt_keras.tilt.evaluation.cases import Case
-    from tilt_keras.tilt.views import Network
     from tilt_keras.training.train import TrainedRun
 
 WORST_CASES = 24
-SHIPPED_MODEL = "tilt_int8.tflite"
+SHIPPED_MODEL = "tilt_photo.tflite"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -51,10 +50,12 @@ def run(arguments: argparse.Namespace) -> int:
     _check(arguments)
     data = arguments.data and _local_folder(arguments.data)
     file = weights_file_of(arguments.folder) if arguments.folder else arguments.model or shipped_file(SHIPPED_MODEL)
-    model = _keras_network(file, arguments.no_attention) if arguments.folder else file
+    if arguments.folder:
+        need_train_extra()
     held_out = arguments.folder and _held_out_cases(arguments, data)
     cases, unlisted = (held_out, []) if held_out else cases_in(data, arguments.turns, arguments.seed)
     any_angle = arguments.any_angle or any(case.is_upright for case in cases)
+    model = _in_keras(file, arguments, any_angle) if arguments.folder else file
     with hidden_native_logs():
         estimator = TiltEstimator(model, fast=arguments.fast, any_angle=any_angle)
     trained, left_out = left_out_of_score(file, (case.original for case in cases), arguments.include_trained)
@@ -85,13 +86,14 @@ def _local_folder(data: Path) -> Path:
     return public_sets.folder_of(name)
 
 
-def _keras_network(file: Path, no_attention: bool) -> "Network":
-    need_train_extra()
+def _in_keras(file: Path, arguments: argparse.Namespace, any_angle: bool) -> object:
     from tilt_keras.models.tilt_network import KerasNetwork
     from tilt_keras.models.weights import TiltWeights
+    from tilt_keras.tilt.photo_model.model import KerasPhotoModel
 
     weights = TiltWeights.load(file)
-    return KerasNetwork((weights.with_alpha_0() if no_attention else weights).network(), weights.size)
+    network = (weights.with_alpha_0() if arguments.no_attention else weights).network()
+    return KerasNetwork(network, weights.size) if arguments.fast else KerasPhotoModel(network, any_angle=any_angle)
 
 
 def _held_out_cases(arguments: argparse.Namespace, data: Path | None) -> "list[Case]":

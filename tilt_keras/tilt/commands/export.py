@@ -1,4 +1,4 @@
-"""Convert a run to int8, float16 and float32 .tflite files, and check their accuracy and fitness for phones."""
+"""Convert a run to one-pass .tflite files and tilt_photo.tflite, and check their accuracy and fitness for phones."""
 
 import argparse
 
@@ -27,5 +27,5 @@ def run(arguments: argparse.Namespace) -> int:
     exporter = TiltExporter(trained.weights, photos := trained.data(arguments.data), arguments.pictures)
     for file, candidate in export(exporter, folder, trained.training_record(photos)).items():
         print(f"{folder / file}: {candidate}\n  {candidate.phone}")
-    print(f"Next: tilt-keras predict PHOTO --model {folder / 'tilt_int8.tflite'}")
+    print(f"Next: tilt-keras predict PHOTO --model {folder / 'tilt_photo.tflite'}")
     return 0

@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--changed-only", action="store_true", help="do not copy the photos that are left alone")
     add("--keep-frame", action="store_true", help="keep the whole picture, with empty corners, instead of cropping")
     overrule = parser.add_argument_group("overruling the judgement").add_argument
+    overrule("--eager", action="store_true", help="apply the best guess, unless a photo has no clear up")
     overrule("--max-angle", type=number(float, 0, 180), default=180.0, metavar="DEG", help="make no larger turn")
     overrule("--min-confidence", type=number(float, 0, 1), metavar="P", help="the confidence that any turn needs")
     overrule("--quarter-turns-only", action="store_true", help="only set photos upright, as for scanned slides")
@@ -39,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     from tilt_keras.tilt.straightening.report import summary, write_report
 
     _check(arguments)
-    rules = Rules(arguments.max_angle, arguments.min_confidence, arguments.quarter_turns_only)
+    rules = Rules(arguments.max_angle, arguments.min_confidence, arguments.quarter_turns_only, arguments.eager)
     if arguments.angles and rules != Rules():
         raise UsageError("--angles gives every turn itself, so it takes no other flag that overrules.")
     flags = {name: getattr(arguments, name) for name in ("fast", "any_angle", "keep_frame", "changed_only", "dry_run")}

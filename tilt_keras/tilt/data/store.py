@@ -11,30 +11,20 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-import cv2
-import numpy as np
 from absl import logging
 from PIL import ExifTags, Image
 
-from tilt_keras import angles
 from tilt_keras.core.cache import FileIndex, cache_folder, file_key
 from tilt_keras.core.files import replacing
 from tilt_keras.core.splits import StoredPhoto, fingerprint
 from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy, open_photo, read_photo, stated_orientation
 from tilt_keras.photos.turning import turn_image
 from tilt_keras.tilt.data.labels import Label
-from tilt_keras.tilt.surround import scene_mask
-from tilt_keras.tilt.verticals import detect_segments, vertical_votes
 
 COPY_SHORT_SIDE = 448
 COPY_QUALITY = 95
 SMALLEST_SIDE = 32
 LARGEST_IN_PLACE_PIXELS = 400_000
-
-LEAN_PIXELS = 110_000
-LEANS_DEG = np.linspace(-8, 8, 65)
-# Student's t with 2 degrees of freedom and a scale of 1°.
-LEAN_LOG_PRIOR = -1.5 * np.log1p(np.square(LEANS_DEG) / 2)
 
 
 def store_photos(labels: Mapping[Path, Label]) -> Iterator[StoredPhoto]:
@@ -63,17 +53,17 @@ def save_middle(photo: Image.Image, longest: int, file: Path) -> None:
 
 
 def measured_leans(files: Sequence[str]) -> list[float]:
-    """`lean_of` each of the store's small photos. Each is measured once, and remembered in the cache."""
-    index = FileIndex(cache_folder("leans-v1"), "leans", ("lean_deg",), file_key, _measure_lean)
+    """The lean of each of the store's small photos. Each is measured once, and remembered in the cache."""
+    from tilt_keras.tilt.photo_model.model import lean_finder
+
+    def measure(_key: str, file: Path) -> tuple[float] | None:
+        try:
+            return (lean_of(file),)
+        except PhotoError:
+            return None  # it has gone since it was checked, and the sample stream will skip it
+
+    lean_of, index = lean_finder(), FileIndex(cache_folder("leans-v2"), "leans", ("lean_deg",), file_key, measure)
     return [row[0] if row else 0.0 for _, row in index.rows(list(map(Path, files)), "Measuring leans")]
-
-
-def lean_of(pixels: np.ndarray) -> float:
-    """The expected tilt of an RGB photo that was meant to be level. Without clear verticals, it is close to 0."""
-    if (scale := (LEAN_PIXELS / pixels[..., 0].size) ** 0.5) < 1:
-        pixels = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
-    votes = vertical_votes(detect_segments(pixels, scene_mask(pixels)), 0.0, LEANS_DEG)
-    return round(float(angles.from_logits(votes + LEAN_LOG_PRIOR) @ LEANS_DEG), 3)
 
 
 def _key(file: Path, tilt_deg: float) -> str:
@@ -115,10 +105,3 @@ def _taken_s(image: Image.Image) -> float | None:
         return datetime.strptime(str(text)[:19], "%Y:%m:%d %H:%M:%S").replace(tzinfo=UTC).timestamp()
     except (ValueError, SyntaxError, struct.error):
         return None
-
-
-def _measure_lean(_key: str, file: Path) -> tuple[float] | None:
-    try:
-        return (lean_of(np.asarray(read_photo(file, COPY_SHORT_SIDE))),)
-    except PhotoError:
-        return None  # it has gone since it was checked, and the sample stream will skip it

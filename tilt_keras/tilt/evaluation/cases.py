@@ -16,8 +16,7 @@ from tilt_keras.core.splits import given_sides
 from tilt_keras.photos.finding import PHOTO_SUFFIXES, PhotoFinder
 from tilt_keras.photos.reading import PhotoError, read_photo
 from tilt_keras.tilt.data.labels import Label, Listing, read_labels
-from tilt_keras.tilt.estimator import SHORT_SIDE
-from tilt_keras.tilt.views import centre_square
+from tilt_keras.tilt.estimator import SHORT_SIDE, centre_square
 
 BATCH = 16
 
@@ -63,9 +62,12 @@ class TurnedSet:
         chosen = [files[index] for index in np.linspace(0, len(files) - 1, count).round().astype(int)]
         return cls(chosen, seeded_tilts(count, max(turns, samples // count)))
 
+    def photos(self, short_side: int) -> Iterator[Image.Image]:
+        return (_read(file, short_side) for file in self.files)
+
     def batches(self, size: int) -> Iterator[np.ndarray]:
         """uint8 [up to 16, size, size, 3], in the order of `tilts.ravel()`."""
-        photos = (_read(file, 3 * size) for file in self.files)
+        photos = self.photos(3 * size)
         squares = (
             centre_square(photo, size, tilt) for photo, row in zip(photos, self.tilts, strict=True) for tilt in row
         )

@@ -142,7 +142,7 @@ def evaluate(estimator: TiltEstimator, cases: Iterable[Case]) -> Evaluation:
 
 
 def as_text(summary: Mapping[str, Any]) -> str:
-    method = "one pass" if summary["fast"] else "all views and geometry"
+    method = "one pass" if summary["fast"] else "the whole estimator"
     titles = (
         name.removesuffix("_deg").replace("_", " ") + "°" * name.startswith("within") for name in summary["model"]
     )

@@ -53,6 +53,7 @@ def straighten(
     max_angle: float = 180.0,
     min_confidence: float | None = None,
     quarter_turns_only: bool = False,
+    eager: bool = False,
     keep_frame: bool = False,
 ) -> Straightened:
     """Levels a path, a PIL image or an RGB array, if that is likely to improve it. The input is never changed.
@@ -60,14 +61,14 @@ def straighten(
     With a path and an `output_folder`, the file is also written there as `tilt-keras straighten` writes it, with its
     format, quality and metadata. The other arguments are that command's flags.
     """
-    rules = Rules(max_angle, min_confidence, quarter_turns_only)
+    rules = Rules(max_angle, min_confidence, quarter_turns_only, eager)
     options = Options(Path(model) if model else None, fast, any_angle, rules, keep_frame)
     if output_folder is not None:
         if not isinstance(photo, str | os.PathLike):
             raise UsageError("Only a file can be written to an output folder. Save the result's `image` instead.")
         return _write(Path(photo), Path(output_folder), options)
     estimate = estimator_for(options).predict(photo)
-    decision = decide(estimate, rules)
+    decision = decide(estimate.advice, rules)
     image = _turned(photo, decision.turn_deg, keep_frame)
     return Straightened(estimate.tilt_deg, estimate.confidence, decision.turn_deg, decision.reason, lambda: image)
 

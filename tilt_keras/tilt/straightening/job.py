@@ -98,7 +98,7 @@ class PhotoJob:
 
     def _straighten(self, file: Path, overruling: Decision | None) -> tuple[Outcome, bytes | None]:
         estimate = self.estimator.predict(file)
-        decision = overruling or decide(estimate, self.options.rules)
+        decision = overruling or decide(estimate.advice, self.options.rules)
         turn_deg = round(float(angles.wrap(decision.turn_deg)), 3)
         outcome = Outcome(str(file), estimate.tilt_deg, estimate.confidence, turn_deg, decision.reason)
         if not turn_deg or self.options.dry_run:

@@ -15,6 +15,7 @@ from tilt_keras.core.outputs import NotWritten, OutputFolder, Source, alone_in
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.core.workers import map_in_order
 from tilt_keras.tilt.decision import Decision
+from tilt_keras.tilt.estimator import PHOTO_MODEL
 from tilt_keras.tilt.straightening.job import Options, Outcome, PhotoJob
 
 
@@ -32,7 +33,7 @@ def straighten_files(
         yield from (outcome for outcome, _ in map_in_order(make_job, orders, workers))
         return
     output = OutputFolder(folder, reserved=(source.name for source in sources), keeps_times=True)
-    model_version = file_version(options.model or shipped_file("tilt_int8.tflite"))
+    model_version = file_version(options.model or shipped_file(PHOTO_MODEL))
     keys = [
         _digest(os.path.abspath(source.file), file_version(source.file), source.name, decision, options, model_version)
         for source, (_, decision) in zip(sources, orders, strict=True)

@@ -1,14 +1,29 @@
 import cv2
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 from tilt_keras import angles
-from tilt_keras.tilt.horizon import find_horizon
-from tilt_keras.tilt.refinement import cautious_confidence, refine
-from tilt_keras.tilt.surround import scene_mask
+from tilt_keras.tilt.estimator import stretched
+from tilt_keras.tilt.photo_model import model
+from tilt_keras.tilt.photo_model.frame import SIDE, Frame
 
 WIDTH, HEIGHT = 800, 600
+
+
+@pytest.fixture(scope="module")
+def refine():
+    """The photo model's distribution for a picture, given the network's."""
+    fitted = model.PhotoModel.fitted()
+
+    @tf.function(autograph=False)
+    def answer(logits, pixels, aspect):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(model, "network_logits", lambda *_: logits)
+            return fitted.answer(Frame(pixels, aspect), None, 0, None)["probabilities"][0]
+
+    return lambda picture, network: answer(np.float32(angles.log_of(network)), **stretched(picture, SIDE)).numpy()
 
 
 def network_says(tilt, sigma=1.5):
@@ -37,7 +52,7 @@ def landscape(skyline, tilt):
     return cv2.fillPoly(canvas, [outline], (60, 90, 50), cv2.LINE_AA, shift=4)
 
 
-def test_converging_verticals_on_one_side_give_the_tilt_and_not_their_lean():
+def test_converging_verticals_on_one_side_give_the_tilt_and_not_their_lean(refine):
     rng = np.random.default_rng(0)
     for tilt in rng.uniform(-180, 180, 8):
         picture = posts(range(20, 300, 40), rng.choice([-1, 1]) * rng.uniform(1500, 4000), tilt)
@@ -46,38 +61,31 @@ def test_converging_verticals_on_one_side_give_the_tilt_and_not_their_lean():
         assert confidence > 0.97
 
 
-def test_a_long_horizon_gives_the_tilt():
+def test_a_long_horizon_gives_the_tilt(refine):
     rng = np.random.default_rng(1)
     for tilt in rng.uniform(-180, 180, 8):
         picture = Image.fromarray(landscape(lambda right: 0 * right + rng.uniform(-120, 120), tilt))
         assert angles.angle_error(angles.decode(refine(picture, network_says(tilt + 1.2)))[0], tilt) < 0.35
 
 
-def test_rolling_hills_are_no_horizon():
+def test_rolling_hills_are_no_horizon(refine):
     hills = landscape(lambda right: 40 * np.sin(right / 60), 0)
-    horizon = find_horizon(hills, scene_mask(hills), 0.0)
-    assert horizon is None or horizon.coverage < 0.4
+    assert angles.decode(refine(hills, network_says(2)))[0] == pytest.approx(2, abs=0.5)
 
 
-def test_lines_do_not_make_the_network_surer_of_which_way_is_up():
+def test_lines_do_not_make_the_network_surer_of_which_way_is_up(refine):
     torn = 0.55 * network_says(2) + 0.45 * network_says(182)
     refined = refine(posts(range(-300, 300, 50), 1e6, 2), torn)
     assert angles.mass_within(refined, 182, 20) == pytest.approx(0.45, abs=0.01)
 
 
 @pytest.mark.parametrize("fill", ["black", "white"])
-def test_the_edges_of_empty_corners_cast_no_vote(fill):
+def test_the_edges_of_empty_corners_cast_no_vote(refine, fill):
     framed = Image.new("RGB", (WIDTH, HEIGHT), "grey").rotate(2, Image.Resampling.BICUBIC, expand=True, fillcolor=fill)
     assert angles.decode(refine(framed, network_says(0.5)))[0] == pytest.approx(0.5, abs=0.05)
 
 
-def test_lines_alone_do_not_make_an_answer_sure():
+def test_lines_alone_do_not_make_an_answer_sure(refine):
     picture = posts(range(-300, 300, 50), 1e6, 3)
-
-    def confidence(deviation):
-        network = angles.from_logits(-0.5 * (angles.offsets_from(3) / deviation) ** 2)
-        refined = refine(picture, network)
-        assert angles.decode(refined)[1] > 0.8
-        return cautious_confidence(3, refined, network)
-
-    assert 0.88 < confidence(1) <= confidence(0.3) <= 0.92 and confidence(4) < 0.5
+    sure, lost = (angles.decode(refine(picture, network_says(3, deviation)))[1] for deviation in (1, 15))
+    assert sure > 0.88 and lost < 0.5
