@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 import skimage.data
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 from tests.stand_ins import light_finder, rectangle_finder
 
@@ -73,3 +75,29 @@ def command(tmp_path):
         return result
 
     return run
+
+
+@pytest.fixture(scope="module")
+def launch_chromium():
+    """Starts the system's Chromium with further flags. Playwright's event loop would outlast a wider scope's tests."""
+    if not (program := shutil.which(os.environ.get("TILT_TEST_CHROMIUM", "chromium"))):
+        assert "TILT_TEST_CHROMIUM" not in os.environ, "TILT_TEST_CHROMIUM names no program"
+        pytest.skip("no Chromium: install it, or set TILT_TEST_CHROMIUM to its program or Chrome's")
+    with sync_playwright() as playwright:
+        yield lambda *flags: playwright.chromium.launch(executable_path=program, args=["--disable-gpu", *flags])
+
+
+@pytest.fixture(scope="module")
+def browser(launch_chromium):
+    with launch_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A Playwright page with nothing stored. An exception that its scripts do not catch fails the test."""
+    uncaught = []
+    with browser.new_context() as context:
+        context.on("weberror", lambda event: uncaught.append(event.error))
+        yield context.new_page()
+    assert not uncaught
