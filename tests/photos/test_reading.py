@@ -65,7 +65,7 @@ def test_bad_files_are_refused_with_a_reason(tmp_path, motorcycle):
         "cut.jpg": ((tmp_path / "whole.jpg").read_bytes()[:9000], "cut short"),
         "empty.jpg": (b"", "empty"),
         "text.jpg": (b"hello", "not a picture"),
-        "raw.NEF": ((tmp_path / "preview.tif").read_bytes(), "RAW"),
+        "raw.NEF": ((tmp_path / "preview.tif").read_bytes(), "not a picture"),
         "raw.tif": ((tmp_path / "preview.tif").read_bytes(), "preview of a RAW"),
         "huge.png": (huge, "260 megapixels"),
     }

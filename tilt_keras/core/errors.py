@@ -9,5 +9,5 @@ class UsageError(TiltError):
     """The call itself is wrong. Commands exit with status 2."""
 
 
-def missing_extra(subject: object, package: str) -> TiltError:
-    return TiltError(f'{subject} needs {package}. In a clone of tilt-keras, run: pip install ".[train]"')
+def missing_extra(subject: object, package: str, extra: str = "train") -> TiltError:
+    return TiltError(f'{subject} needs {package}. In a clone of tilt-keras, run: pip install ".[{extra}]"')

@@ -1,5 +1,6 @@
 """Which files in a folder are photos."""
 
+import importlib.util
 import os
 import re
 import stat
@@ -7,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from tilt_keras.core.errors import missing_extra
 
 PHOTO_SUFFIXES = frozenset(
     ".jpg .jpeg .jpe .jfif .mpo .png .webp .tif .tiff .heic .heif .hif .avif .bmp .ppm .pgm".split()
@@ -22,14 +25,30 @@ LIBRARY_SUFFIXES = frozenset(".aplibrary .cocatalog .lrdata .lrlibrary .photolib
 SYSTEM_FOLDERS = frozenset({"@eadir", "#recycle", "__macosx", "$recycle.bin", "system volume information"})
 JUNCTION_TAG = 0xA0000003  # `stat` has this on Windows only
 OUR_OWN_PICTURES = re.compile(r"curves\.png|worst-cases(-\d+)?\.jpg|confidence(-\d+)?\.png")
+NEEDS_RAWPY = str(missing_extra("A RAW file", "rawpy", "raw"))
+# What follows the name of the shot. A Pixel's pair is NAME.RAW-01.COVER.jpg and NAME.RAW-02.ORIGINAL.dng.
+ENDING = re.compile(r"(\.raw-\d+\..*)?\.[^.]*$")
+
+
+def is_raw(file: str | os.PathLike[str]) -> bool:
+    return os.path.splitext(file)[1].lower() in RAW_SUFFIXES
+
+
+def can_read_raw() -> bool:
+    return importlib.util.find_spec("rawpy") is not None
 
 
 @dataclass
 class PhotoFinder:
-    """Walks folders in name order, and keeps count of what it passes over. It does not enter `excluded`."""
+    """Walks folders in name order, and keeps count of what it passes over. It does not enter `excluded`.
+
+    A RAW file and the JPEG of the same name are one photo, so the RAW file is passed over, as all are without rawpy.
+    With `every_raw`, none is.
+    """
 
     excluded: Path | None = None
     with_videos: bool = False
+    every_raw: bool = False
     skipped: Counter[str] = field(default_factory=Counter)
 
     def find(self, path: Path) -> Iterator[Path]:
@@ -41,18 +60,32 @@ class PhotoFinder:
         except OSError:
             yield path
             return
+        shots = {_shot(entry) for entry in entries if Path(entry).suffix.lower() in PHOTO_SUFFIXES}
         for entry in entries:
             if reason := _reason_to_skip(entry, self.with_videos):
                 self.skipped[reason] += 1
-            elif not os.path.isdir(entry):
+            elif os.path.isdir(entry):
+                if not (self.excluded and self.excluded.exists() and self.excluded.samefile(entry.path)):
+                    yield from self.find(Path(entry))
+            elif self.every_raw or not is_raw(entry):
                 yield Path(entry)
-            elif not (self.excluded and self.excluded.exists() and self.excluded.samefile(entry.path)):
-                yield from self.find(Path(entry))
+            elif _shot(entry) in shots:
+                self.skipped["RAW twin"] += 1
+            elif can_read_raw():
+                shots.add(_shot(entry))
+                yield Path(entry)
+            else:
+                self.skipped["RAW file"] += 1
 
     def skipped_summary(self) -> str:
         """A sentence such as "Skipped: 2 videos, 1 RAW file.", or "" if nothing was."""
         counts = (f"{count} {reason}{'s' * (count > 1)}" for reason, count in self.skipped.most_common())
-        return f"Skipped: {', '.join(counts)}." if self.skipped else ""
+        advice = f" {NEEDS_RAWPY}" if "RAW file" in self.skipped else ""
+        return f"Skipped: {', '.join(counts)}.{advice}" if self.skipped else ""
+
+
+def _shot(entry: os.DirEntry[str]) -> str:
+    return ENDING.sub("", entry.name.casefold())
 
 
 def _reason_to_skip(entry: os.DirEntry[str], with_videos: bool) -> str | None:
@@ -65,9 +98,9 @@ def _reason_to_skip(entry: os.DirEntry[str], with_videos: bool) -> str | None:
             return "linked folder"
         is_foreign = suffix in LIBRARY_SUFFIXES or entry.name.lower() in SYSTEM_FOLDERS
         return "library folder" if is_foreign else None
-    if suffix in PHOTO_SUFFIXES and not OUR_OWN_PICTURES.fullmatch(entry.name):
+    if (suffix in PHOTO_SUFFIXES or suffix in RAW_SUFFIXES) and not OUR_OWN_PICTURES.fullmatch(entry.name):
         return None
     if with_videos and suffix in VIDEO_SUFFIXES:
         return None
-    kinds = {"RAW file": RAW_SUFFIXES, "video": VIDEO_SUFFIXES, "sidecar": SIDECAR_SUFFIXES}
+    kinds = {"video": VIDEO_SUFFIXES, "sidecar": SIDECAR_SUFFIXES}
     return next((kind for kind, suffixes in kinds.items() if suffix in suffixes), "other file")

@@ -31,7 +31,7 @@ from PIL.WebPImagePlugin import WebPImageFile
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.workers import one_at_a_time
-from tilt_keras.photos.finding import RAW_SUFFIXES
+from tilt_keras.photos.finding import NEEDS_RAWPY, can_read_raw, is_raw
 from tilt_keras.photos.geometry import AXES_BY_ORIENTATION, known_orientation, oriented
 
 Photo = str | os.PathLike[str] | Image.Image | np.ndarray
@@ -79,17 +79,13 @@ def read_photo(photo: Photo, short_side: int) -> Image.Image:
 @contextmanager
 def open_photo(path: Path) -> Iterator[Image.Image]:
     """Opens a file without decoding it. Failures, also of decoding inside the block, become `PhotoError`."""
-    if path.suffix.lower() in RAW_SUFFIXES:
-        raise PhotoError("RAW files are not read; develop it to JPEG or TIFF first")
     with _decoding():
         if path.is_dir():
             raise PhotoError("is a folder that cannot be listed" if not os.access(path, os.R_OK) else "is a folder")
         if path.stat().st_size == 0:
             raise PhotoError("the file is empty")
         # Given a name, Pillow maps an uncompressed TIFF into memory, with the wrong width if it lies on its side.
-        with path.open("rb") as stream, open_stream(stream) as image, _decoding(image.format, image.size):
-            if _is_raw_preview(image):
-                raise PhotoError("holds only the preview of a RAW file; develop it to JPEG or TIFF first")
+        with path.open("rb") as stream, _open(path, stream) as image, _decoding(image.format, image.size):
             yield image
 
 
@@ -194,10 +190,24 @@ def _decoding(format_name: str | None = None, size: tuple[int, int] = (0, 0)) ->
         if (reason := getattr(error, "strerror", None)) is None and "truncated" not in str(error).lower():
             # Most codecs report an allocation that failed in the same words as bad data.
             check_memory(format_name, size)
-        raise PhotoError(reason or f"damaged or cut short ({str(error).strip()})") from error
+        words = error.args[0].decode() if error.args and isinstance(error.args[0], bytes) else str(error)  # as rawpy's
+        raise PhotoError(reason or f"damaged or cut short ({words.strip()})") from error
     finally:
         with suppress(ValueError):  # the host has reset its filters
             filters.remove(IGNORE_ODD_METADATA)
+
+
+def _open(path: Path, stream: BinaryIO) -> Image.Image:
+    if not is_raw(path):
+        if _is_raw_preview(image := open_stream(stream)):
+            raise PhotoError("holds only the preview of a RAW file; give it its camera's suffix, such as .dng")
+        return image
+    if not can_read_raw():
+        raise PhotoError(NEEDS_RAWPY)
+    from tilt_keras.photos.raw import RawImageFile
+
+    _within_limit((image := RawImageFile(path, stream)).size)
+    return image
 
 
 def _within_limit(size: tuple[int, int]) -> tuple[int, int]:

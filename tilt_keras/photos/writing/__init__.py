@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from tilt_keras.photos.finding import is_raw
 from tilt_keras.photos.geometry import split_turn
-from tilt_keras.photos.reading import open_photo
+from tilt_keras.photos.reading import PhotoError, open_photo
 from tilt_keras.photos.writing.avif import turn_avif
 from tilt_keras.photos.writing.heif import turn_heic
 from tilt_keras.photos.writing.job import Job
@@ -26,6 +27,7 @@ WRITERS = {
     "TIFF": turn_tiff,
     "WEBP": turn_webp,
 }
+RAW_STAYS = "a RAW file is never rewritten, but --sidecars hands its turn to an editor"
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,15 @@ class TurnedFile:
     left_behind: tuple[str, ...] = ()
 
 
+def reason_to_leave_whole(source: Path, turn_deg: float) -> str | None:
+    """Why this turn should not be made in the file's pixels, if it should not."""
+    return RAW_STAYS if is_raw(source) else None
+
+
 def turn_file(source: Path, turn_deg: float, keep_frame: bool = False) -> TurnedFile:
     """Turns the photo, as a viewer shows it, counter-clockwise. Writes nothing, and raises `PhotoError`."""
+    if is_raw(source):
+        raise PhotoError(RAW_STAYS)
     quarters, rest_deg = split_turn(turn_deg)
     with open_photo(source) as image:
         job = Job(source.read_bytes(), image, turn_deg, keep_frame, exact_quarters=None if rest_deg else quarters)

@@ -10,7 +10,7 @@ from absl import logging
 
 from tilt_keras.core.arguments import add_estimator_flags, add_paths, print_line, with_progress
 from tilt_keras.core.errors import TiltError
-from tilt_keras.photos.finding import PhotoFinder
+from tilt_keras.photos.finding import PhotoFinder, can_read_raw
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from tilt_keras.core.workers import map_in_order
 
-    finder = PhotoFinder()
+    finder = PhotoFinder(every_raw=can_read_raw())
     files = [file for path in arguments.paths for file in finder.find(path)]
     if finder.skipped:
         logging.info(finder.skipped_summary())

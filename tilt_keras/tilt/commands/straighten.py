@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--angles gives every turn itself, so it takes no other flag that overrules.")
     flags = {name: getattr(arguments, name) for name in ("fast", "any_angle", "keep_frame", "changed_only", "dry_run")}
     options = Options(model=arguments.model, rules=rules, **flags)
-    finder = PhotoFinder(excluded=arguments.output)
+    finder = PhotoFinder(excluded=arguments.output, every_raw=True)
     sources = find_sources(arguments.paths, finder.find)
     if finder.skipped:
         logging.info(finder.skipped_summary())

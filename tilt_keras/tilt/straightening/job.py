@@ -7,8 +7,9 @@ from typing import Any
 
 from tilt_keras import angles
 from tilt_keras.core.cache import file_version
+from tilt_keras.photos.finding import is_raw
 from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy
-from tilt_keras.photos.writing import turn_file
+from tilt_keras.photos.writing import reason_to_leave_whole, turn_file
 from tilt_keras.tilt.decision import Decision, Rules, decide
 from tilt_keras.tilt.estimator import TiltEstimator
 
@@ -94,6 +95,8 @@ class PhotoJob:
             with in_turn_if_heavy(file):
                 return self._straighten(file, overruling)
         except PhotoError as error:
+            if is_raw(file) and file.is_file():  # it would have been copied, whatever its tilt
+                return Outcome(str(file), reason=f"not measured: {error}"), None
             return Outcome(str(file), error=str(error)), None
 
     def _straighten(self, file: Path, overruling: Decision | None) -> tuple[Outcome, bytes | None]:
@@ -101,6 +104,8 @@ class PhotoJob:
         decision = overruling or decide(estimate.advice, self.options.rules)
         turn_deg = round(float(angles.wrap(decision.turn_deg)), 3)
         outcome = Outcome(str(file), estimate.tilt_deg, estimate.confidence, turn_deg, decision.reason)
+        if turn_deg and (reason := reason_to_leave_whole(file, turn_deg)):
+            return replace(outcome, turned_deg=0.0, reason=reason), None
         if not turn_deg or self.options.dry_run:
             return outcome, None
         turned = turn_file(file, turn_deg, self.options.keep_frame)
