@@ -1,6 +1,7 @@
 """An export's folder appears whole or not at all."""
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,14 @@ def test_overwriting_never_mixes_two_models_and_ctrl_c_keeps_the_old_one(tmp_pat
     assert contents(tmp_path) == before
     export(Numbered(2), tmp_path)
     assert contents(tmp_path).keys() == before.keys() and contents(tmp_path)["b.tflite"] == b"\2"
+
+
+def test_an_export_says_which_terms_its_weights_inherited(tmp_path, caplog):
+    exporter = Numbered(1)
+    exporter.weights = replace(exporter.weights, trained_from={"start": {"start": {"terms": "Research only."}}})
+    export(exporter, tmp_path)
+    assert "Terms of this model: Research only." in caplog.text
+    assert json.loads((tmp_path / "export.json").read_text())["terms"] == "Research only."
 
 
 def test_a_full_temporary_folder_is_named_and_nothing_is_written(tmp_path, monkeypatch):

@@ -49,6 +49,7 @@ def test_a_preset_trains_and_exports_four_files_that_keep_the_contract(tmp_path,
         assert (pixels["shape_signature"].tolist(), pixels["dtype"]) == ([1, 64, 64, 3], np.float32)
         assert (output["shape_signature"].tolist(), output["dtype"]) == ([1, 360], np.float32)
         assert LiteRtNetwork(tmp_path / "out" / name).description["trained_from"]["preset"] == preset
+        assert b"TFLITE_METADATA" in files[name].content and b"learned on ImageNet" in files[name].content
     check_destination(tmp_path / "out", TiltExporter, trained.weights, overwrite=False)
     with pytest.raises(TiltError, match="holds another model"):
         check_destination(shipped_file("weights.npz").parent, TiltExporter, trained.weights, overwrite=False)

@@ -16,7 +16,7 @@ from ai_edge_litert.interpreter import Interpreter
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.formats import check_stamp, stamp
 
-METADATA_NAME = b"tilt_keras"
+METADATA_NAME, STANDARD_METADATA_NAME = b"tilt_keras", b"TFLITE_METADATA"
 FILE_IDENTIFIER = b"TFL3"
 LARGEST_FILE_BYTES = 2**30
 # A description's checksum is the CRC-32 of the whole file with this in its place.
@@ -70,13 +70,16 @@ def read_description(content: bytes) -> dict[str, Any]:
     return {}
 
 
-def with_description(content: bytes, description: Mapping[str, Any]) -> bytes:
-    """The file with this description and a checksum, and without the converter's long names for inner tensors."""
+def with_description(content: bytes, description: Mapping[str, Any], standard: bytes = b"") -> bytes:
+    """The file with this description, a checksum and any `standard` metadata, and with short names for its tensors."""
     model = schema.ModelT.InitFromPackedBuf(content)
     text = json.dumps({**description, "crc32": BLANK_CHECKSUM})
-    model.buffers.append(schema.BufferT(data=np.frombuffer(text.encode(), np.uint8)))
-    model.metadata = [entry for entry in model.metadata or [] if entry.name != METADATA_NAME]
-    model.metadata.append(schema.MetadataT(name=METADATA_NAME, buffer=len(model.buffers) - 1))
+    places = {entry.name: entry.buffer for entry in model.metadata or []}
+    for name, data in ((METADATA_NAME, text.encode()), (STANDARD_METADATA_NAME, standard)):
+        if data:
+            place = places.setdefault(name, len(model.buffers))
+            model.buffers[place : place + 1] = [schema.BufferT(data=np.frombuffer(data, np.uint8))]
+    model.metadata = [schema.MetadataT(name, place) for name, place in places.items()]
     for graph in model.subgraphs:
         for index, tensor in enumerate(graph.tensors):
             if index not in (*graph.inputs, *graph.outputs):

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from absl import logging
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.formats import stamp
-from tilt_keras.core.litert import with_description
 from tilt_keras.detection.detections import Detections
-from tilt_keras.detection.detector import MODEL, Detector
+from tilt_keras.detection.detector import MODEL, PADDING, Detector
 from tilt_keras.detection.labels.annotations import LabelledSet
 from tilt_keras.detection.network.roiattn import DetectorWeights, compiled
 from tilt_keras.detection.scoring import coco_scores, detect_all
 from tilt_keras.export.conversion import Scheme, convert_function
 from tilt_keras.export.export import STANDARD_ERRORS, Exporter
+from tilt_keras.export.metadata import with_metadata
 
 ALLOWED_LOSS = 0.01
 # On a few images, chance could excuse any loss.
@@ -77,7 +77,17 @@ class DetectorExporter(Exporter):
     def convert(self, name: str, scheme: Scheme) -> bytes:
         shape = {"pixels": (1, self.canvas.height, self.canvas.width, 3)}
         content = convert_function(self.network, lambda pixels: self.network(pixels), shape, scheme)
-        return with_description(content, stamp("detector model") | self.weights.description() | {"scheme": scheme})
+        return detector_file(content, self.weights.description() | {"scheme": scheme})
 
     def compare(self, file: Path) -> Comparison:
         return compare(self.validation, self.expected, detect_all(Detector(file).detect, self.validation))
+
+
+def detector_file(content: bytes, description: dict[str, Any]) -> bytes:
+    meanings = {
+        "pixels": f"RGB, 0 to 255: the image, scaled to fit, at the top left of a canvas filled with {PADDING}",
+        "boxes": "Left, top, right and bottom, in pixels of the canvas",
+        "scores": "Highest first, and 0 for padding",
+        "classes": ", ".join(f"{index} {name}" for index, name in enumerate(description["class_names"])),
+    }
+    return with_metadata(content, stamp("detector model") | description, "Finds objects in an image.", meanings)

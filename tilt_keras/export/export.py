@@ -21,12 +21,13 @@ from tilt_keras.core.formats import WEIGHTS, stamp
 from tilt_keras.core.native_logs import hidden_native_logs
 from tilt_keras.export.conversion import Scheme
 from tilt_keras.export.phone_checks import PhoneChecks, check_for_phones
+from tilt_keras.export.terms import terms_of
 from tilt_keras.models.weights import Weights
 from tilt_keras.photos.training_record import RECORD, TrainingRecord
 from tilt_keras.training.runs import RunFolder
 
 REPORT = "export.json"
-SHIPPED_FOLDERS = ("default", "android", "underwater")
+SHIPPED_FOLDERS = ("default", "mini", "underwater", "android", "web", "reference")
 # A file that loses exactly a gate's allowance fails about one time in 400.
 STANDARD_ERRORS = 3.0
 
@@ -107,6 +108,7 @@ def export(exporter: Exporter, folder: Path, record: TrainingRecord | None = Non
             _write(stage, exporter, chosen)
             if record:
                 record.save(stage, [stage / name for name in (WEIGHTS, *chosen)])
+        logging.warning("Terms of this model: %s", terms_of(exporter.weights.trained_from))
     if refusals:
         raise TiltError(" ".join(refusals) + f" The rest are in {folder}." * bool(chosen))
     return chosen
@@ -139,8 +141,8 @@ def _write(folder: Path, exporter: Exporter, chosen: Mapping[str, Candidate]) ->
         name: {"scheme": one.scheme, "bytes": len(one.content), **asdict(one.comparison), "phone": one.phone.record()}
         for name, one in chosen.items()
     }
-    report = stamp(exporter.REPORT_FORMAT) | {"weights_sha256": _digest(exporter.weights), "files": files}
-    write_json(folder / REPORT, report)
+    about = {"weights_sha256": _digest(exporter.weights), "terms": terms_of(exporter.weights.trained_from)}
+    write_json(folder / REPORT, stamp(exporter.REPORT_FORMAT) | about | {"files": files})
     for name, one in chosen.items():
         write_whole(folder / name, one.content)
 

@@ -14,15 +14,16 @@ from absl import logging
 from tilt_keras import angles
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.formats import stamp
-from tilt_keras.core.litert import with_description
 from tilt_keras.export.conversion import Scheme, convert_function
 from tilt_keras.export.export import STANDARD_ERRORS, Exporter
+from tilt_keras.export.metadata import with_metadata
 from tilt_keras.models.int8 import calibrate_ranges
 from tilt_keras.models.tilt_network import KerasNetwork
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.photos.turning import turn_image
 from tilt_keras.tilt.data.photo_set import PhotoSet
 from tilt_keras.tilt.data.samples import TiltSamples
+from tilt_keras.tilt.decision import Reason
 from tilt_keras.tilt.estimator import (
     ONE_PASS_FORMAT,
     PHOTO_FORMAT,
@@ -50,6 +51,23 @@ GATE_TURNS = 2
 PICTURES_PER_PHOTO = 8
 SLIGHT_TILT_DEG = 6.0
 CALIBRATION_BATCHES, CALIBRATION_BATCH = 24, 8
+
+ONE_PASS_TENSORS = {
+    "pixels": "float32 [1, S, S, 3], RGB, 0 to 255: the photo's centre square, shrunk",
+    "probabilities": "Entry k is for a counter-clockwise tilt of k degrees, if all tilts are equally likely",
+}
+PHOTO_TENSORS = {
+    "pixels": "float32 [1, S, S, 3], RGB, 0 to 255: the whole photo, stretched to a square with anti-aliasing",
+    "aspect": "The photo's width over its height, before the stretch",
+    "tilt_deg": "How far the content is turned counter-clockwise from level",
+    "confidence": "The probability that tilt_deg is right to within 2 degrees",
+    "turn_deg": "The counter-clockwise turn that levels the photo, or 0 to leave it alone",
+    "reason": "Why: " + ", ".join(f"{reason.value} {reason!s}" for reason in Reason),
+    "eager_turn_deg": "As turn_deg, but the best guess unless there is no clear up",
+    "eager_reason": "As reason, for eager_turn_deg",
+    "quarter_turn_deg": "The multiple of 90 degrees that sets the photo upright, or 0 if that is unsure",
+    "probabilities": "Of each counter-clockwise tilt, in equal steps from 0 around the circle",
+}
 
 
 @dataclass(frozen=True)
@@ -153,8 +171,9 @@ class TiltExporter(Exporter):
         }
         if name == PHOTO_MODEL:
             return photo_file(self.one_pass(scheme=scheme), self.weights.size, description)
-        pixels = "float32 [1, S, S, 3], RGB, 0 to 255: the photo's centre square, shrunk"
-        return with_description(self.one_pass(scheme=scheme), stamp(ONE_PASS_FORMAT) | {"input": pixels} | description)
+        description = stamp(ONE_PASS_FORMAT) | {"input": ONE_PASS_TENSORS["pixels"]} | description
+        summary = "Measures how far a camera frame is tilted, in one pass."
+        return with_metadata(self.one_pass(scheme=scheme), description, summary, ONE_PASS_TENSORS)
 
     def compare(self, file: Path) -> Comparison:
         if file.name == PHOTO_MODEL:
@@ -180,7 +199,8 @@ def photo_file(one_pass: bytes, size: int, description: Mapping[str, Any]) -> by
     """`tilt_photo.tflite`, around a one-pass file with inputs of that size."""
     content = with_network(convert_around((model := PhotoModel.fitted()).answer, model, size), one_pass)
     inputs = "pixels: float32 [1, S, S, 3], RGB, 0 to 255, the whole photo stretched. aspect: its width over its height"
-    return with_description(content, {**description, **stamp(PHOTO_FORMAT), "input": inputs})
+    summary = "Measures how far a photo is tilted, and says whether to turn it."
+    return with_metadata(content, {**description, **stamp(PHOTO_FORMAT), "input": inputs}, summary, PHOTO_TENSORS)
 
 
 def convert(network: keras.Model, scheme: Scheme, temperature: float) -> bytes:
