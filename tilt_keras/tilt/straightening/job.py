@@ -16,7 +16,11 @@ from tilt_keras.tilt.estimator import TiltEstimator
 
 @dataclass(frozen=True)
 class Options:
-    """See `TiltEstimator` for the first three. `keep_frame` keeps the whole picture instead of cropping it."""
+    """See `TiltEstimator` for the first three. `keep_frame` keeps the whole picture instead of cropping it.
+
+    With `sidecars`, suffixes such as ".xmp", the turn goes into those files and no pixels are written. The user's own
+    sidecars change only with `update_sidecars`.
+    """
 
     model: Path | None = None
     fast: bool = False
@@ -25,6 +29,8 @@ class Options:
     keep_frame: bool = False
     changed_only: bool = False
     dry_run: bool = False
+    sidecars: tuple[str, ...] = ()
+    update_sidecars: bool = False
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Outcome:
         turned_deg: The turn applied, counter-clockwise. 0 for a photo left alone.
         output: The file written, if one was.
         left_behind: What the output could not carry. The untouched original is then at `original`.
+        companions: The files written beside `output`: the photo's sidecars and its video.
         done_before: An earlier run had written this output.
     """
 
@@ -46,6 +53,7 @@ class Outcome:
     output: str | None = None
     left_behind: tuple[str, ...] = ()
     original: str | None = None
+    companions: tuple[str, ...] = ()
     done_before: bool = False
     error: str | None = None
 
@@ -63,8 +71,10 @@ class Outcome:
         turn = f"{'would turn' if dry_run else 'turned'} {abs(self.turned_deg):g}° {direction}"
         text = f"{turn if self.turned_deg else 'left alone'}, {self.reason}"
         text += f" (tilt {self.tilt_deg:+.1f}°, confidence {self.confidence:.2f})"
-        if self.output and Path(self.output).name != Path(self.file).name:
-            text += f"; saved as {Path(self.output).name}, because its name was taken"
+        if self.output and (saved := Path(self.output)).name != Path(self.file).name:
+            text += f"; saved as {saved.name}" + ", because its name was taken" * self.file.endswith(saved.suffix)
+        if self.companions:
+            text += f"; with {', '.join(Path(file).name for file in self.companions)}"
         if self.original:
             lost = " and ".join(self.left_behind)
             text += (
@@ -95,7 +105,7 @@ class PhotoJob:
             with in_turn_if_heavy(file):
                 return self._straighten(file, overruling)
         except PhotoError as error:
-            if is_raw(file) and file.is_file():  # it would have been copied, whatever its tilt
+            if is_raw(file) and file.is_file() and not self.options.sidecars:  # it is copied, whatever its tilt
                 return Outcome(str(file), reason=f"not measured: {error}"), None
             return Outcome(str(file), error=str(error)), None
 
@@ -104,6 +114,8 @@ class PhotoJob:
         decision = overruling or decide(estimate.advice, self.options.rules)
         turn_deg = round(float(angles.wrap(decision.turn_deg)), 3)
         outcome = Outcome(str(file), estimate.tilt_deg, estimate.confidence, turn_deg, decision.reason)
+        if self.options.sidecars:
+            return outcome, None
         if turn_deg and (reason := reason_to_leave_whole(file, turn_deg)):
             return replace(outcome, turned_deg=0.0, reason=reason), None
         if not turn_deg or self.options.dry_run:
