@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 
 import rawpy
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
-from PIL.JpegImagePlugin import JpegImageFile
+
+from tilt_keras.photos.decoders import JpegFile
 
 # LibRaw's flip is three bits: mirror, flip and transpose.
 ORIENTATION_BY_FLIP = (1, 2, 4, 3, 5, 8, 6, 7)
@@ -69,7 +70,7 @@ class RawImageFile(ImageFile.ImageFile):
     def _embedded_preview(self) -> Image.Image | None:
         with suppress(rawpy.LibRawNonFatalError, SyntaxError, OSError):
             data = self._raw.extract_thumb().data
-            return JpegImageFile(io.BytesIO(data)) if isinstance(data, bytes) else _as_image(data)
+            return JpegFile(io.BytesIO(data)) if isinstance(data, bytes) else _as_image(data)
         return None
 
 
@@ -83,7 +84,7 @@ def _has_shape_of(preview: Image.Image, frame: Image.Image) -> bool:
 
 def _loaded(preview: Image.Image) -> Image.Image | None:
     """None if it is damaged, which the sensor's data need not be."""
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         preview.load()
         return preview
     return None

@@ -3,7 +3,6 @@
 Pillow's size limit and its list of formats belong to the host program, so files are opened past `Image.open`.
 """
 
-import io
 import itertools
 import logging
 import math
@@ -23,14 +22,13 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from PIL.AvifImagePlugin import AvifImageFile
 from PIL.BmpImagePlugin import BmpImageFile
 from PIL.GifImagePlugin import GifImageFile
-from PIL.JpegImagePlugin import jpeg_factory
-from PIL.PngImagePlugin import PngImageFile
 from PIL.PpmImagePlugin import PpmImageFile
 from PIL.TiffImagePlugin import TiffImageFile
 from PIL.WebPImagePlugin import WebPImageFile
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.workers import one_at_a_time
+from tilt_keras.photos.decoders import JpegFile, PngFile, TiffFile, WebPStream
 from tilt_keras.photos.finding import NEEDS_RAWPY, can_read_raw, is_raw
 from tilt_keras.photos.geometry import AXES_BY_ORIENTATION, known_orientation, oriented
 
@@ -95,9 +93,9 @@ def open_stream(stream: BinaryIO) -> Image.Image:
     if header.startswith(b"RIFF") and header[8:15] == b"WEBPVP8":
         # Opening a WebP already takes the memory for its pixels.
         with _decoding("WEBP", _within_limit(_webp_size(header))):
-            return WebPImageFile(_WebPStream(header + stream.read()))
+            return WebPImageFile(WebPStream(header + stream.read()))
     is_heif = header[4:8] == b"ftyp" and pillow_heif.get_file_mimetype(header)
-    others = (jpeg_factory, PngImageFile, _TiffFile, BmpImageFile, PpmImageFile, GifImageFile)
+    others = (JpegFile, PngFile, TiffFile, BmpImageFile, PpmImageFile, GifImageFile)
     for opener in (AvifImageFile, pillow_heif.HeifImageFile) if is_heif else others:
         stream.seek(0)
         with suppress(SyntaxError):  # how each says that the file is not its kind
@@ -221,21 +219,6 @@ def _webp_size(header: bytes) -> tuple[int, int]:
     start, bits, least = {b"X": (24, 24, 1), b"L": (21, 14, 1)}.get(header[15:16], (26, 16, 0))
     sides, mask = int.from_bytes(header[start:], "little"), 0xFFFFFF if bits == 24 else 0x3FFF
     return (sides & mask) + least, (sides >> bits & mask) + least
-
-
-class _WebPStream(io.BytesIO):
-    """Pillow applies its size limit to the first 30 bytes that it reads, so it is given those in two parts."""
-
-    def read(self, size: int | None = -1) -> bytes:
-        return super().read(16 if size == 30 and not self.tell() else size)
-
-
-class _TiffFile(TiffImageFile):
-    def load_prepare(self) -> None:
-        # Pillow applies its size limit unless the memory is there already.
-        stored_size = (self.tag_v2[ExifTags.Base.ImageWidth], self.tag_v2[ExifTags.Base.ImageLength])
-        self.im = Image.new(self.mode, stored_size, None).im
-        super().load_prepare()
 
 
 def _is_raw_preview(image: Image.Image) -> bool:

@@ -2,10 +2,10 @@ import struct
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from tests.photos.writing.pictures import GOOGLE, difference, encoded, exif, opened, scene, segment, shown, xmp
-from tilt_keras.photos.writing import turn_file
+from tilt_keras.photos.writing import reason_to_leave_whole, turn_file
 
 VIDEO = b"\0\0\0\x18ftypmp42" + bytes(range(200))
 HDR = 'xmlns:hdrgm="http://ns.adobe.com/hdr-gain-map/1.0/" hdrgm:Version="1.0"'
@@ -82,6 +82,57 @@ def test_a_camera_preview_is_dropped_without_a_word(turn):
     result = turn(with_attached(encoded(scene(), "JPEG"), PREVIEW) + bytes(30_000))
     assert (opened(result.content).format, result.left_behind) == ("JPEG", ())
     assert result.content.count(b"\xff\xd8") == 1 and b"MPF" not in result.content
+
+
+def with_one_table_segment(jpeg):
+    """As cameras write it: no JFIF, and both quantization tables in the first segment."""
+    return jpeg[:2] + segment(0xDB, jpeg[24:89] + jpeg[93:158]) + jpeg[158:]
+
+
+PREVIEWS = {
+    "plain": encoded(scene(192, 128).resize((96, 64)), "JPEG"),
+    "with bars": encoded(ImageOps.pad(scene(192, 128), (96, 72)), "JPEG"),
+    "first byte overwritten": b"\2" + with_one_table_segment(encoded(scene(192, 128).resize((96, 64)), "JPEG"))[1:],
+}
+
+
+@pytest.mark.parametrize("kind", PREVIEWS)
+def test_a_preview_is_known_by_its_looks_where_no_list_says_what_it_is(turn, kind):
+    preview = PREVIEWS[kind]
+    for source in (with_attached(preview), encoded(scene(192, 128), "JPEG") + bytes(40) + preview):
+        result = turn(source)
+        assert result.left_behind == () and preview[-40:] not in result.content
+
+
+@pytest.mark.parametrize("other", [scene(192, 128), scene(96, 64), scene(192, 128).convert("L").resize((96, 64))])
+def test_a_second_view_another_picture_or_a_layer_is_no_preview(turn, other):
+    assert turn(with_attached(encoded(other, "JPEG"))).left_behind == ("further pictures",)
+
+
+@pytest.mark.parametrize(
+    ("content", "loss"),
+    [
+        (ultra_hdr(video=VIDEO), "motion"),
+        (encoded(scene(), "JPEG")[:-2] + VIDEO, "motion"),
+        (encoded(scene(), "JPEG", xmp=xmp(f'xmlns:GDepth="{GOOGLE}/depthmap/" GDepth:Data="AAAA"')), "depth"),
+        (with_attached(encoded(scene(), "JPEG", xmp=xmp('xmp:Label="aux:hdrgainmap"'))), "Apple HDR gain map"),
+        (encoded(scene(), "HEIF") + b"\0\0\0\x10mpvd\0\0\0\x08ftyp", "motion"),
+        (ultra_hdr(), None),
+        (encoded(scene(), "JPEG") + b"x" * 100_000, None),
+        (encoded(scene(), "PNG"), None),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_only_a_large_or_asked_for_turn_is_worth_losing_a_gain_map_motion_or_depth(tmp_path, content, loss):
+    (file := tmp_path / "photo").write_bytes(content)
+    assert reason_to_leave_whole(file, -3) == (loss and f"so small a turn is not worth losing its {loss}")
+    assert not reason_to_leave_whole(file, -7) and not reason_to_leave_whole(file, -3, is_asked_for=True)
+
+
+def test_a_manifest_is_dropped_on_a_quarter_turn_and_the_list_still_holds(turn):
+    preview = encoded(scene(), "JPEG")
+    result = turn(with_attached(preview, PREVIEW, extra=segment(0xEB, b"JP\0\1jumbc2pa")), 90)
+    assert b"c2pa" not in result.content and attached_to(result.content) == preview
 
 
 def test_a_preview_with_its_own_orientation_follows_a_quarter_turn(turn):

@@ -1,18 +1,28 @@
 import io
 import struct
 
-import cv2
+import imagecodecs
 import numpy as np
 import pillow_heif
 import pytest
+from PIL.ExifTags import Base
 
-from tests.photos.writing.pictures import ICC, deep_scene, difference, encoded, opened, scene, turned_by_pillow
+from tests.photos.writing.pictures import ICC, deep_scene, difference, encoded, exif, opened, scene, turned_by_pillow
 from tilt_keras.photos.turning import turn_array
 from tilt_keras.photos.writing import heif, turn_file
 from tilt_keras.photos.writing.avif import stream_colour
 from tilt_keras.photos.writing.heif_container import Box, Item, Property, Reference, container_file, parse_container
 
 PQ = {"color_primaries": 9, "transfer_characteristics": 16, "matrix_coefficients": 9, "full_range_flag": 1}
+
+
+def deep_avif(pixels, bits=10, **options):
+    return imagecodecs.avif_encode(pixels, 90, bitspersample=bits, speed=10, **options)
+
+
+def av1_layout(content):
+    """The byte that states the depth and the sampling."""
+    return content[content.index(b"av1C") + 6]
 
 
 def deep_heic(content):
@@ -31,17 +41,35 @@ def test_heic_keeps_its_depth_and_hdr_description(turn, mode, channels, bits):
     assert difference(np.asarray(picture), turn_array(np.asarray(deep_heic(buffer.getvalue())), 5)) < 150
 
 
-@pytest.mark.parametrize(("channels", "bits"), [(3, 10), (4, 12), (1, 10)])
-def test_avif_keeps_its_depth_and_colour_codes(turn, channels, bits):
-    source = cv2.imencode(".avif", deep_scene(channels, bits), [cv2.IMWRITE_AVIF_DEPTH, bits])[1].tobytes()
-    position = source.index(b"nclx") + 4
-    source = source[:position] + struct.pack(">HH", 9, 16) + source[position + 4 :]
+@pytest.mark.parametrize(("channels", "bits"), [(3, 10), (4, 12), (1, 10), (2, 10)])
+@pytest.mark.parametrize("sampling", ["420", "444"])
+def test_avif_keeps_its_depth_sampling_and_colour_codes(turn, channels, bits, sampling):
+    source = deep_avif(deep_scene(channels, bits), bits, pixelformat=sampling, primaries=9, transfer=16)
     result = turn(source)
-    before, after = (
-        cv2.imdecode(np.frombuffer(one, np.uint8), cv2.IMREAD_UNCHANGED) for one in (source, result.content)
-    )
+    before, after = map(imagecodecs.avif_decode, (source, result.content))
     assert difference(after, turn_array(before, 5)) < 2 ** (bits - 8)
     assert b"nclx" + struct.pack(">HH", 9, 16) in result.content and result.left_behind == ()
+    assert av1_layout(result.content) == av1_layout(source)
+
+
+def test_an_avif_with_its_metadata_behind_the_pixels_stays_deep(turn):
+    container = parse_container(deep_avif(deep_scene(3, 10)))
+    container.items[9] = Item(b"Exif", b"\0", data=bytes(4) + exif()[6:])
+    container.references.append(Reference(b"cdsc", 9, [container.primary]))
+    result = turn(source := container_file(container))
+    assert (av1_layout(result.content), result.left_behind) == (av1_layout(source), ())
+    assert opened(result.content).getexif()[Base.Make] == "Maker"
+
+
+def test_a_deep_animation_gives_its_first_frame_and_names_the_rest(turn):
+    result = turn(deep_avif(np.stack([deep_scene(3, 10)] * 3)))
+    assert set(result.left_behind) == {"animation", "10-bit depth"}
+    assert difference(opened(result.content), turn_array(deep_scene(3, 8), 5)) < 2
+
+
+def test_a_quarter_turn_drops_a_manifest(turn):
+    result = turn(encoded(scene(), "HEIF") + bytes(Box(b"uuid", bytes(16) + b"jumbc2pa")), 90)
+    assert b"c2pa" not in result.content and result.left_behind == ("content credentials",)
 
 
 @pytest.mark.parametrize("is_sequence", [False, True])
@@ -53,7 +81,7 @@ def test_colour_codes_are_read_from_an_av1_stream(is_sequence):
 
 def test_deep_grey_in_limited_range_keeps_its_contrast(turn):
     ramp = np.tile(np.linspace(64, 940, 96).astype(np.uint16), (64, 1))
-    source = bytearray(cv2.imencode(".avif", ramp, [cv2.IMWRITE_AVIF_DEPTH, 10])[1])
+    source = bytearray(deep_avif(ramp))
     source[source.index(b"nclx") + 10] = 0
     assert opened(source).convert("L").getextrema() == (0, 255)
     assert difference(opened(turn(source).content), turned_by_pillow(opened(source), 5)) < 1

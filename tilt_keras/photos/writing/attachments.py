@@ -3,12 +3,15 @@
 The header lists the pictures among them (MPF, CIPA DC-007), with offsets that count from the list's own TIFF header.
 """
 
+import io
 import re
 import struct
 from dataclasses import dataclass, field
 
-from tilt_keras.photos.writing.exif import LONG, UNDEFINED, Directories
-from tilt_keras.photos.writing.jpeg_segments import (
+import numpy as np
+from PIL import Image, ImageOps
+
+from tilt_keras.photos.jpeg_segments import (
     ISO_GAIN_MAP,
     MPF,
     START,
@@ -19,6 +22,8 @@ from tilt_keras.photos.writing.jpeg_segments import (
     header,
     parse_jpeg,
 )
+from tilt_keras.photos.reading import PhotoError, open_stream
+from tilt_keras.photos.writing.exif import LONG, UNDEFINED, Directories
 from tilt_keras.photos.writing.xmp import describes_gain_map
 
 PADDING = b"\0\xff"
@@ -26,9 +31,14 @@ VIDEO = re.compile(rb"\0\0\0.ftyp", re.DOTALL)
 DEPTH = re.compile(rb"depth|disparity", re.IGNORECASE)
 # Notes such as Samsung's time and place are far smaller than this, and anything that covers the picture is larger.
 LONGEST_NOTES = 16_384
+FURTHER_PICTURES, OTHER_DATA = "further pictures", "data after the picture"
 VERSION, COUNT, ENTRIES = 0xB000, 0xB001, 0xB002
 PRIMARY, PREVIEW = 0x030000, 0x01
 ENTRY_SIZE = 16
+# Minolta's and Sony's cameras overwrite the first byte of their preview.
+PREVIEW_AFTER_ITS_FIRST_BYTE = b"\xd8\xff\xdb\0\x84"
+# A preview is compared with its picture at this size, and its levels differ by no more on average.
+GLIMPSE_SIDE, PREVIEW_DIFFERENCE = 12, 8
 
 
 @dataclass
@@ -42,6 +52,8 @@ class Attachments:
 
 def find_attachments(content: bytes, primary: Jpeg) -> Attachments:
     found = Attachments()
+    if (spoiled := content.find(PREVIEW_AFTER_ITS_FIRST_BYTE, primary.end + 1)) > 0:
+        content = b"".join([content[: spoiled - 1], b"\xff", content[spoiled:]])
     listed = _listed_pictures(primary)
     by_start = dict(listed)
     gaps, position = [], primary.end
@@ -59,11 +71,15 @@ def find_attachments(content: bytes, primary: Jpeg) -> Attachments:
             found.gain_map, found.gain_map_attribute = picture, attribute & 0xFFFFFF
             continue
         found.pictures.append(picture)
-        if not is_preview:
-            found.untransferable.append(_picture_noun(picture))
+        noun = _picture_noun(picture)
+        if not (is_preview or (noun == FURTHER_PICTURES and _is_smaller_copy(picture, primary))):
+            found.untransferable.append(noun)
     rest = b"".join(gap for gap in (*gaps, content[position:]) if gap.strip(PADDING))
-    if noun := _data_noun(rest):
-        found.untransferable.append(noun)
+    if not primary.is_closed:
+        # Only a decoder can tell where the picture ends and other data starts.
+        found.untransferable.append("motion" if VIDEO.search(primary.scans) else _data_noun(rest) or OTHER_DATA)
+    elif other := _data_noun(rest):
+        found.untransferable.append(other)
     elif not found.untransferable:
         # Notes may index what is attached, so they stay only if nothing else has to go.
         found.notes = rest
@@ -111,7 +127,22 @@ def _picture_noun(picture: Jpeg) -> str:
     description = b"".join(XMP.bodies(picture.segments))
     if b"hdrgainmap" in description.lower():
         return "Apple gain map"
-    return "depth" if DEPTH.search(description) else "further pictures"
+    return "depth" if DEPTH.search(description) else FURTHER_PICTURES
+
+
+def _is_smaller_copy(picture: Jpeg, primary: Jpeg) -> bool:
+    """Many cameras list their preview only in the maker note. Some pad it to another shape with black bars."""
+    try:
+        small, large = (open_stream(io.BytesIO(header(one.segments) + one.scans)) for one in (picture, primary))
+        if small.width >= large.width or small.mode != large.mode:
+            return False
+        size = (GLIMPSE_SIDE * large.width // min(large.size), GLIMPSE_SIDE * large.height // min(large.size))
+        for image in (small, large):
+            image.draft(None, size)
+        ours, theirs = (np.asarray(ImageOps.fit(one, size, Image.Resampling.BOX), float) for one in (small, large))
+    except (OSError, ValueError, PhotoError):
+        return False
+    return bool(np.abs(ours - theirs).mean() <= PREVIEW_DIFFERENCE)
 
 
 def _data_noun(rest: bytes) -> str | None:
@@ -119,7 +150,7 @@ def _data_noun(rest: bytes) -> str | None:
         return "motion"
     if len(rest) <= LONGEST_NOTES and not START.search(rest):
         return None
-    return "depth" if DEPTH.search(rest) else "data after the picture"
+    return "depth" if DEPTH.search(rest) else OTHER_DATA
 
 
 def _listed_pictures(jpeg: Jpeg) -> list[tuple[int, int]]:

@@ -1,10 +1,10 @@
-"""AVIF: 8 bits through Pillow, and 10 or 12 through OpenCV, which alone of the two keeps them."""
+"""AVIF: 8 bits through Pillow, and 10 or 12 through imagecodecs, which alone of the two keeps them."""
 
 import struct
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -23,7 +23,6 @@ from tilt_keras.photos.writing.heif_container import Container, parse_container
 from tilt_keras.photos.writing.job import Job, matching_quality, saved
 
 QUALITIES = (50, 55, 60, 65, 70, 74, 78, 82, 86, 90, 94, 97, 100)
-LOSSLESS = 100
 SPEED = 7
 # The output depends on whether there is one thread or more, so the machine must not choose.
 THREADS = 2
@@ -40,13 +39,11 @@ def turn_avif(job: Job) -> bytes:
         return reoriented(job, source, job.exact_quarters)
     layout = _layout(source, job.content)
     depth = 12 if layout & TWELVE_BITS else 10 if layout & HIGH_DEPTH else 8
-    colour = _colour(source)
-    decoded = _deep_pixels(job, depth, colour) if depth > 8 else None
-    if decoded is None:
-        if depth > 8:
-            check_memory("AVIF", job.image.size)  # OpenCV does not say why it failed
-            job.left_behind.append(f"{depth}-bit depth")
-        decoded, depth = np.asarray(job.image), 8
+    if depth > 8 and getattr(job.image, "is_animated", False):
+        # imagecodecs decodes every frame, even when it is asked for one.
+        job.left_behind.append(f"{depth}-bit depth")
+        depth = 8
+    decoded = _decoded(job, depth)
     rate = (coded_size(source) or len(job.content)) / (decoded.shape[0] * decoded.shape[1])
     decoded = _clean_aperture(decoded, source)
     # Pillow reports irot and imir as the EXIF orientation, and neither decoder applies them.
@@ -56,10 +53,7 @@ def turn_avif(job: Job) -> bytes:
     pixels.clip(0, 2**depth - 1, out=pixels)
     encoded = partial(_encoded, layout=layout, depth=depth)
     quality = matching_quality(pixels, rate, QUALITIES, lambda *trial: coded_size(parse_container(encoded(*trial))))
-    if depth > 8 and not layout & HALF_HEIGHT_COLOUR and quality < LOSSLESS:
-        # OpenCV writes 4:2:0 at every other quality.
-        job.left_behind.append("full-resolution colour")
-    return with_metadata(encoded(pixels, quality), source, colour, turn, job.left_behind)
+    return with_metadata(encoded(pixels, quality), source, _colour(source), turn, job.left_behind)
 
 
 def _layout(source: Container, content: bytes) -> int:
@@ -84,29 +78,24 @@ def _clean_aperture(pixels: np.ndarray, source: Container) -> np.ndarray:
     return pixels
 
 
-def _deep_pixels(job: Job, depth: int, colour: Colour | None) -> np.ndarray | None:
-    """In OpenCV's channel order, or None if OpenCV does not give what Pillow would, only deeper."""
-    if not cv2.haveImageWriter(".avif"):
-        return None
-    pixels = cv2.imdecode(np.frombuffer(job.content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if pixels is None or pixels.dtype != np.uint16 or job.image.has_transparency_data != (pixels.shape[2:] == (4,)):
-        return None
-    if pixels.ndim == 2 and colour and not colour.is_full_range:
-        # OpenCV hands over grey as it is stored, and writes it as full range.
-        black, span = 16 << depth - 8, 219 << depth - 8
-        levels = ((np.arange(2**16) - black) * (2**depth - 1) / span).round().clip(0, 2**depth - 1)
-        return levels.astype(np.uint16)[pixels]
-    return pixels
+def _decoded(job: Job, depth: int) -> np.ndarray:
+    if depth == 8:
+        return np.asarray(job.image)
+    import imagecodecs
+
+    return imagecodecs.avif_decode(job.content, numthreads=THREADS)
 
 
 def _encoded(pixels: np.ndarray, quality: int, layout: int, depth: int) -> bytes:
     check_memory("AVIF", (pixels.shape[1], pixels.shape[0]))  # libaom can crash when it runs out
-    if depth > 8:
-        options = [cv2.IMWRITE_AVIF_DEPTH, depth, cv2.IMWRITE_AVIF_QUALITY, quality, cv2.IMWRITE_AVIF_SPEED, SPEED]
-        return cv2.imencode(".avif", pixels, options)[1].tobytes()
     colour = "4:2:0" if layout & HALF_HEIGHT_COLOUR else "4:2:2" if layout & HALF_WIDTH_COLOUR else "4:4:4"
-    picture, sampling = Image.fromarray(pixels), "4:0:0" if layout & MONOCHROME else colour
-    return saved(picture, "AVIF", quality=quality, subsampling=sampling, speed=SPEED, max_threads=THREADS)
+    if depth == 8:
+        picture, sampling = Image.fromarray(pixels), "4:0:0" if layout & MONOCHROME else colour
+        return saved(picture, "AVIF", quality=quality, subsampling=sampling, speed=SPEED, max_threads=THREADS)
+    import imagecodecs
+
+    options: dict[str, Any] = {"bitspersample": depth, "pixelformat": colour.replace(":", ""), "numthreads": THREADS}
+    return bytes(imagecodecs.avif_encode(pixels, quality, speed=SPEED, **options))
 
 
 def stream_colour(stream: bytes) -> Colour:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL.ExifTags import IFD, Base
 
 from tilt_keras.photos.geometry import Levelling
-from tilt_keras.photos.writing.jpeg_segments import embedded_jpegs
+from tilt_keras.photos.jpeg_segments import embedded_jpegs
 
 SHORT, LONG, UNDEFINED = 3, 4, 7
 # For each kind of value: the NumPy type of its parts, and how many parts make one value.

@@ -102,6 +102,10 @@ def turn_heic(job: Job) -> bytes:
     return with_metadata(coded, source, colour, stored_turn, job.left_behind)
 
 
+def heif_losses(job: Job) -> list[str]:
+    return _untransferable(parse_container(job.content))
+
+
 def can_reorient(container: Container) -> bool:
     is_sequence = any(box[4:8] == b"moov" for _, box in container.extras)
     is_composed = any(item.kind in COMPOSED for item in container.items.values())
@@ -127,9 +131,10 @@ def reoriented(job: Job, container: Container, quarters: int) -> bytes:
             lambda block: exif.with_orientation(block, orientation, add=False) if exif.is_readable(block) else block,
             lambda packet: xmp_with_orientation(packet, orientation),
         )
-    if any(box[4:8] == b"uuid" and b"c2pa" in box for _, box in container.extras):
+    extras = [(position, box) for position, box in container.extras if not (box[4:8] == b"uuid" and b"c2pa" in box)]
+    if extras != container.extras:
         job.left_behind.append("content credentials")
-    return _with_extras(container_file(container), container.extras)
+    return _with_extras(container_file(container), extras)
 
 
 def coded_size(container: Container) -> int:

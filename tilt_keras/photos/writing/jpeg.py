@@ -9,12 +9,7 @@ from typing import Any
 from PIL import JpegImagePlugin
 
 from tilt_keras.photos.geometry import Levelling, known_orientation, rescaled, turned_orientation
-from tilt_keras.photos.reading import check_memory, open_stream, stated_orientation
-from tilt_keras.photos.warping import warp_image
-from tilt_keras.photos.writing import exif, xmp
-from tilt_keras.photos.writing.attachments import find_attachments, listing, relisted
-from tilt_keras.photos.writing.job import Job, check_sides, saved
-from tilt_keras.photos.writing.jpeg_segments import (
+from tilt_keras.photos.jpeg_segments import (
     ADOBE,
     EXIF,
     EXTENDED_XMP,
@@ -33,6 +28,11 @@ from tilt_keras.photos.writing.jpeg_segments import (
     header,
     parse_jpeg,
 )
+from tilt_keras.photos.reading import check_memory, open_stream, stated_orientation
+from tilt_keras.photos.warping import warp_image
+from tilt_keras.photos.writing import exif, xmp
+from tilt_keras.photos.writing.attachments import find_attachments, listing, relisted
+from tilt_keras.photos.writing.job import Job, check_sides, saved
 from tilt_keras.photos.writing.xmp import turned_resources
 
 LONGEST_SIDE = 65_500
@@ -65,17 +65,22 @@ def turn_jpeg(job: Job) -> bytes:
     return b"".join([header([*segments, pictures, *coded.tables]), coded.scans, gain_map, attachments.notes])
 
 
+def jpeg_losses(job: Job) -> list[str]:
+    source = parse_jpeg(job.content)
+    nouns = find_attachments(job.content, source).untransferable
+    _turned_segments(source.metadata, job.stored_levelling(job.image.size), nouns)
+    return nouns
+
+
 def _reoriented(job: Job, source: Jpeg, orientation: int) -> bytes | None:
     # Decoding at an eighth of the size is enough to find out that a file is cut short.
     job.image.draft(None, (1, 1))
     job.image.load()
-    segments = _reoriented_segments(source.segments, orientation)
+    segments = _reoriented_segments(_unsigned(source.segments, job.left_behind), orientation)
     if segments is None:
         return None
     if any(block.strip(b"\0") and not exif.is_readable(block) for block in _exif_blocks(source.segments)):
         job.left_behind.append("damaged EXIF")
-    if _is_signed(source.segments):
-        job.left_behind.append("content credentials")
     trailer = bytearray(job.content[source.end :])
     for picture in find_attachments(job.content, source).pictures:
         # A preview or a second view with no tag of its own follows the main picture's.
@@ -141,10 +146,7 @@ def _turned_segments(
     segments: list[Segment], turn: Levelling, left_behind: list[str], gain_map_length: int | None = None
 ) -> list[Segment]:
     """Metadata for pixels that are now stored upright. It lists no further pictures, and keeps unknown segments."""
-    segments = MPF.replaced(_without_previews(JFXX.replaced(segments, [])), [])
-    if _is_signed(segments):
-        left_behind.append("content credentials")
-        segments = JUMBF.replaced(segments, [])
+    segments = MPF.replaced(_without_previews(JFXX.replaced(_unsigned(segments, left_behind), [])), [])
     segments = [_turned_jfif(segment, turn) if JFIF.matches(segment) else segment for segment in segments]
     blocks = [exif.turned_exif(block, turn, left_behind) for block in _exif_blocks(segments)]
     segments = EXIF.replaced(segments, [segment for block in blocks for segment in EXIF.spread(block)])
@@ -194,9 +196,12 @@ def _exif_blocks(segments: list[Segment]) -> list[bytes]:
     return blocks
 
 
-def _is_signed(segments: list[Segment]) -> bool:
+def _unsigned(segments: list[Segment], left_behind: list[str]) -> list[Segment]:
     """A C2PA signature covers the bytes of the file, so that any change makes it read as forged."""
-    return any(b"c2pa" in body for body in JUMBF.bodies(segments))
+    if not any(b"c2pa" in body for body in JUMBF.bodies(segments)):
+        return segments
+    left_behind.append("content credentials")
+    return JUMBF.replaced(segments, [])
 
 
 def _without_previews(segments: list[Segment]) -> list[Segment]:

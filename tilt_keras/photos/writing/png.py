@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tilt_keras.photos.decoders import inflated
 from tilt_keras.photos.geometry import Levelling
 from tilt_keras.photos.warping import warp_array, warp_image
 from tilt_keras.photos.writing.exif import turned_exif
@@ -63,6 +64,10 @@ def turn_png(job: Job) -> bytes:
         elif is_same_layout and chunk.name != b"hIST":
             chunks.append(chunk)
     return png_file(chunks)
+
+
+def png_losses(job: Job) -> list[str]:
+    return [NOUNS[name] for name, _ in parse_png(job.content)[0] if name in NOUNS]
 
 
 def parse_png(content: bytes) -> tuple[list[Chunk], bytes]:
@@ -140,6 +145,6 @@ def _text(chunk: Chunk) -> bytes:
     if chunk.name == b"tEXt":
         return rest
     if chunk.name == b"zTXt":
-        return zlib.decompress(rest[1:])
+        return inflated(rest[1:])
     _language, _translated_keyword, text = rest[2:].split(b"\0", 2)
-    return zlib.decompress(text) if rest[0] else text
+    return inflated(text) if rest[0] else text

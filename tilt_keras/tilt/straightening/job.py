@@ -116,7 +116,8 @@ class PhotoJob:
         outcome = Outcome(str(file), estimate.tilt_deg, estimate.confidence, turn_deg, decision.reason)
         if self.options.sidecars:
             return outcome, None
-        if turn_deg and (reason := reason_to_leave_whole(file, turn_deg)):
+        is_asked_for = bool(overruling) or self.options.rules.eager
+        if turn_deg and (reason := reason_to_leave_whole(file, turn_deg, is_asked_for)):
             return replace(outcome, turned_deg=0.0, reason=reason), None
         if not turn_deg or self.options.dry_run:
             return outcome, None

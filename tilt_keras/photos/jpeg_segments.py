@@ -8,6 +8,9 @@ START_OF_IMAGE = b"\xff\xd8"
 START = re.compile(rb"\xff\xd8\xff[\xc0-\xc4\xdb\xdd\xe0-\xef\xfe]")
 # Stuffed zeros, restarts and fill bytes are no segments. Decoders skip stray bytes between segments, and so does this.
 MARKER = re.compile(rb"\xff[\xc0-\xcf\xd8-\xfe]")
+# What ends a scan, without and with restart markers in it.
+SCAN_END, RESTARTING_SCAN_END = re.compile(rb"\xff[^\0\xff]"), re.compile(rb"\xff[^\0\xd0-\xd7\xff]")
+SEQUENTIAL_FRAMES, RESTART_INTERVAL = (0xC0, 0xC1, 0xC9), 0xDD
 END_OF_IMAGE, START_OF_SCAN, APP0, COMMENT = 0xD9, 0xDA, 0xE0, 0xFE
 MAX_PAYLOAD = 65533
 
@@ -78,6 +81,10 @@ class Jpeg:
     end: int
 
     @property
+    def is_closed(self) -> bool:
+        return self.scans[-2:] == bytes((0xFF, END_OF_IMAGE))
+
+    @property
     def metadata(self) -> list[Segment]:
         return [segment for segment in self.segments if segment.is_metadata]
 
@@ -87,7 +94,7 @@ class Jpeg:
 
 
 def parse_jpeg(content: bytes, start: int = 0) -> Jpeg:
-    """The JPEG that begins at `start`. Without an end marker it runs to the next picture or the end of the content."""
+    """The JPEG that begins at `start`. Without an end marker it runs to the next foreign marker, or to the end."""
     segments, scans_start, position, end = [], None, start + 2, len(content)
     while match := MARKER.search(content, position):
         marker = match[0][1]
@@ -97,11 +104,26 @@ def parse_jpeg(content: bytes, start: int = 0) -> Jpeg:
         position = match.end() + max(2, int.from_bytes(content[match.end() : match.end() + 2]))
         if scans_start is None and marker == START_OF_SCAN:
             scans_start = match.start()
+            if _is_only_scan(segments, content[match.end() + 2 : position]):
+                end = _scan_end(content, position, segments)
+                break
         elif scans_start is None:
             segments.append(Segment(marker, content[match.end() + 2 : position], match.end() + 2))
     if scans_start is None:
         raise ValueError("a JPEG has no picture data")
     return Jpeg(segments, memoryview(content)[scans_start:end], start, end)
+
+
+def _is_only_scan(segments: list[Segment], scan_header: bytes) -> bool:
+    """Whether it has all the channels of a frame that is not progressive."""
+    return any(one.marker in SEQUENTIAL_FRAMES and one.payload[5:6] == scan_header[:1] for one in segments)
+
+
+def _scan_end(content: bytes, start: int, segments: list[Segment]) -> int:
+    restarts = any(one.marker == RESTART_INTERVAL and any(one.payload) for one in segments)
+    if not (match := (RESTARTING_SCAN_END if restarts else SCAN_END).search(content, start)):
+        return len(content)
+    return match.end() if match[0][1] == END_OF_IMAGE else match.start()
 
 
 def header(segments: list[Segment]) -> bytes:
@@ -116,6 +138,6 @@ def embedded_jpegs(content: bytes, position: int = 0) -> Iterator[tuple[int, int
             jpeg = parse_jpeg(content, match.start())
         except ValueError:
             continue
-        if jpeg.scans[-2:] == bytes((0xFF, END_OF_IMAGE)):
+        if jpeg.is_closed:
             yield jpeg.start, jpeg.end
             position = jpeg.end
