@@ -49,7 +49,8 @@ benchmark: $(READY)
 	$(BIN)/python -m benchmarks.phone $(ARGS)
 
 speed: $(READY)
-	$(BIN)/python -m benchmarks.latency && $(BIN)/python -m benchmarks.training && $(BIN)/python -m benchmarks.cold_start
+	$(BIN)/python -m benchmarks.latency && $(BIN)/python -m benchmarks.training
+	$(BIN)/python -m benchmarks.cold_start && $(BIN)/python -m benchmarks.throughput
 
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock

@@ -14,8 +14,6 @@ from functools import cache
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-import cv2
-import psutil
 from tqdm import tqdm
 
 from tilt_keras.core.errors import TiltError
@@ -44,8 +42,11 @@ def map_in_order(
     make_job: Callable[[], Callable[[Item], Result]], items: Sequence[Item], workers: int | None = None
 ) -> Generator[Result, None, None]:
     """`make_job()(item)` for each item. `make_job` must pickle, and runs once in each worker."""
-    affordable = psutil.virtual_memory().available // BYTES_PER_WORKER
-    workers = min(workers or min(usable_cores(), affordable, MOST_WORKERS), len(items) // ITEMS_PER_WORKER)
+    if (useful := len(items) // ITEMS_PER_WORKER) > 1 and not workers:
+        import psutil
+
+        workers = min(usable_cores(), psutil.virtual_memory().available // BYTES_PER_WORKER, MOST_WORKERS)
+    workers = min(workers or 1, useful)
     with hidden_native_logs():
         job = make_job()  # here too, so that a bad model is one error, before any worker starts
     if workers <= 1:
@@ -102,6 +103,8 @@ def progress_bar(doing: str, items: Iterable[Any] | None = None, total: int | No
 
 
 def _work(make_job: Callable[[], Callable[[Any], Any]], pipe: Any, lock: Any) -> None:
+    import cv2
+
     global _heavy_work
     _heavy_work = lock
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle

@@ -41,6 +41,8 @@ TOO_LITTLE_MEMORY = "too large for this computer's memory"
 CODEC_BYTES, CODEC_BYTES_PER_PIXEL = 64 << 20, {"AVIF": 48, "HEIF": 32, "WEBP": 32}
 # Cameras write odd EXIF all the time, and it does not harm the pixels.
 IGNORE_ODD_METADATA = ("ignore", None, UserWarning, re.compile(r"PIL\."), 0)
+# Averaging whole blocks first is several times faster. This leaves the filter as much to do as a JPEG's decoder does.
+REDUCING_GAP = 1.4
 BACKDROP = (255, 255, 255)
 # Pillow's name for each orientation but 1: the transposition that does the same to six different pixels.
 _SIX_PIXELS = np.arange(6, dtype=np.uint8).reshape(2, 3)
@@ -251,7 +253,7 @@ def _upright_rgb(image: Image.Image, short_side: int) -> Image.Image:
     scale = short_side / min(image.size)
     if scale < 1:
         size = (round(image.width * scale), round(image.height * scale))
-        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=3.0)
+        image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=REDUCING_GAP)
     if image.mode == "RGBA":
         image = Image.alpha_composite(Image.new("RGBA", image.size, BACKDROP), image)
     image = image.convert("RGB")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.stand_ins import sky
 from tilt_keras import TiltEstimator
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos.training_record import record_training_photos
@@ -84,3 +85,10 @@ def test_eval_counts_what_it_leaves_out_and_keeps_a_private_photo_private(comman
     assert os.name == "nt" or (tmp_path / scores["sheet"]).stat().st_mode & 0o077 == 0
     text = command("eval", "photos/labels.csv", *flags).stdout
     assert "1 photos that the model learned from" in text and "3 photos that the table omits" in text
+
+
+def test_predicting_one_photo_loads_no_library_that_it_does_not_need(command, stand_in, tmp_path, monkeypatch):
+    sky(6).save(tmp_path / "a.jpg")
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    loaded = {line.split()[-1] for line in command("predict", "a.jpg", "--model", stand_in).stderr.splitlines()}
+    assert "numpy" in loaded and not loaded & {"cv2", "psutil", "rawpy", "tifffile", "imagecodecs", "sqlite3"}
