@@ -90,5 +90,6 @@ def test_eval_counts_what_it_leaves_out_and_keeps_a_private_photo_private(comman
 def test_predicting_one_photo_loads_no_library_that_it_does_not_need(command, stand_in, tmp_path, monkeypatch):
     sky(6).save(tmp_path / "a.jpg")
     monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
-    loaded = {line.split()[-1] for line in command("predict", "a.jpg", "--model", stand_in).stderr.splitlines()}
+    messages = command("predict", "a.jpg", "--model", stand_in, "--verbosity", 1).stderr
+    loaded = {line.split()[-1] for line in messages.splitlines()}
     assert "numpy" in loaded and not loaded & {"cv2", "psutil", "rawpy", "tifffile", "imagecodecs", "sqlite3"}

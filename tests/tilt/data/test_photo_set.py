@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageEnhance
 
+from tests.raw_files import write_dng
 from tilt_keras.core.errors import TiltError
 from tilt_keras.tilt.data.photo_set import load_photo_set
 from tilt_keras.tilt.data.store import COPY_SHORT_SIDE
@@ -31,6 +32,14 @@ def test_given_train_and_val_folders_are_used_in_any_letter_case(tmp_path):
     assert (photos.weights, names(photos.validation)) == ([0.5, 0.5, 0.5, 1], {"0009.jpg"})
     with pytest.raises(TiltError, match="cows"):
         load_photo_set(tmp_path, {"cows": 2})
+
+
+def test_a_raw_file_is_a_photo_to_train_on_unless_its_jpeg_is_beside_it(tmp_path):
+    fill(tmp_path / "train", [1]), fill(tmp_path / "val", [9])
+    for seed in (1, 2):
+        write_dng(tmp_path / f"train/{seed:04}.DNG", blotches(seed), orientation=6)
+    (tmp_path / "train/unknown.CR3").write_bytes(b"from another camera")
+    assert [Image.open(file).size for file in load_photo_set(tmp_path, {}).train] == [(160, 120)] * 2
 
 
 def test_the_split_stays_when_the_folder_moves_and_grows(tmp_path):
