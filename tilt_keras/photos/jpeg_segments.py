@@ -95,7 +95,8 @@ class Jpeg:
 
 def parse_jpeg(content: bytes, start: int = 0) -> Jpeg:
     """The JPEG that begins at `start`. Without an end marker it runs to the next foreign marker, or to the end."""
-    segments, scans_start, position, end = [], None, start + 2, len(content)
+    segments: list[Segment] = []
+    scans_start, position, end = None, start + 2, len(content)
     while match := MARKER.search(content, position):
         marker = match[0][1]
         if marker == END_OF_IMAGE or match[0] == START_OF_IMAGE:
