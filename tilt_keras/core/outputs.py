@@ -2,13 +2,15 @@
 
 import errno
 import hashlib
+import itertools
 import os
 import shutil
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import filelock
@@ -68,33 +70,59 @@ def alone_in(folder: Path) -> Iterator[None]:
         yield
 
 
+@dataclass(frozen=True)
+class Origin:
+    """The input that an output belongs to.
+
+    Attributes:
+        digest: Of its content. With one, the input is still known after its folder has been moved or copied.
+        shows: Whether an output that was made from other content at the same path still shows this input.
+    """
+
+    file: Path
+    digest: str = ""
+    shows: Callable[[Path], bool] = lambda _output: True
+
+    @cached_property
+    def path_key(self) -> str:
+        return _digest(f"{os.path.realpath(self.file.parent)}/{self.file.name}")
+
+    @property
+    def keys(self) -> set[str]:
+        return {self.path_key, self.digest[:DIGEST_LENGTH]} - {""}
+
+
 class Ledger:
-    """A hidden list in each folder of what a command wrote there: the digests of a name, its content and its source."""
+    """A hidden list in each folder of what a command wrote there: the digests of a name, its content and its origin."""
 
     def __init__(self, name: str) -> None:
         self._name = name
         self._lists: dict[Path, defaultdict[str, set[tuple[str, ...]]]] = {}
 
-    def owns(self, file: Path, source: Path | None = None) -> bool:
-        """Whether the file is as the command wrote it, from this source if one is given."""
-        entries = self._entries(file)
-        if not entries or not file.is_file() or not os.access(file, os.R_OK):
+    def owns(self, file: Path, origin: Origin | None = None) -> bool:
+        """Whether the file is as the command wrote it, for this origin if one is given."""
+        entries = [(content, key) for content, key in self._entries(file) if not origin or key in origin.keys]
+        if not entries or file.is_symlink() or not _is_readable(file):
             return False
         present = file_digest(file)[:DIGEST_LENGTH]
-        return any(content == present and (not source or origin == _origin(source)) for content, origin in entries)
+        keys = {key for content, key in entries if content == present}
+        return origin.shows(file) if origin and keys == {origin.path_key} else bool(keys)
 
-    def add(self, file: Path, content: Path, source: Path) -> None:
-        entry = (file_digest(content)[:DIGEST_LENGTH], _origin(source))
-        if entry not in (entries := self._entries(file)):
-            with naming(listing := file.with_name(self._name)), listing.open("a", encoding="ascii") as stream:
-                print(_digest(file.name), *entry, file=stream)
-            entries.add(entry)
+    def add(self, file: Path, digest: str, origin: Origin) -> None:
+        entries, listing = self._entries(file), file.with_name(self._name)
+        new = {(digest[:DIGEST_LENGTH], key) for key in origin.keys} - entries
+        # Where the list is another user's, our files count as a stranger's from now on, which loses nothing.
+        with suppress(PermissionError), naming(listing):
+            listing.touch(0o600)
+            with listing.open("a", encoding="ascii") as stream:
+                stream.writelines(f"{_digest(file.name)} {content} {key}\n" for content, key in sorted(new))
+        entries.update(new)
 
     def _entries(self, file: Path) -> set[tuple[str, ...]]:
         if file.parent not in self._lists:
             entries = self._lists.setdefault(file.parent, defaultdict(set))
             listing = file.parent / self._name
-            lines = listing.read_text("ascii", "replace").splitlines() if os.path.isfile(listing) else []
+            lines = listing.read_text("ascii", "replace").splitlines() if _is_readable(listing) else []
             for fields in map(str.split, lines):
                 if len(fields) == 3:
                     entries[fields[0]].add(tuple(fields[1:]))
@@ -102,45 +130,77 @@ class Ledger:
 
 
 class OutputFolder:
-    """One run's outputs, each made from one source. Write to it only while `alone_in` the folder.
+    """One run's outputs. Each replaces what an earlier run wrote for its origin, and nothing else.
+
+    Write to it only while `alone_in` the folder.
 
     Args:
-        ledger: With one, an output replaces what an earlier run made from the same source. Without, nothing is
-            replaced, and a file that already has the output's bytes counts as the output.
-        reserved: Names that other sources will want, which no numbered name takes.
+        sources: No numbered name is one of their names, and none of their files is replaced, whoever wrote it.
         keeps_times: Whether an output gets its source's modification time.
     """
 
-    def __init__(
-        self, path: Path, ledger: Ledger | None = None, reserved: Iterable[Path] = (), keeps_times: bool = False
-    ) -> None:
+    def __init__(self, path: Path, ledger: Ledger, sources: Sequence[Source] = (), keeps_times: bool = False) -> None:
         self.path, self._ledger, self._keeps_times = path, ledger, keeps_times
-        self._reserved = {_folded(path / name) for name in reserved}
+        self._reserved = {folded(path / source.name) for source in sources}
+        self._inputs = {folded(Path(os.path.realpath(source.file))) for source in sources}
         self._claimed: set[str] = set()
 
     def claim(self, file: Path) -> None:
         """Marks a file as one source's own, so that another source with the same content still arrives."""
-        self._claimed.add(_folded(file))
+        self._claimed.add(folded(file))
 
-    def place(self, name: Path, source: Path, content: bytes | None = None) -> Path:
-        """Writes `content`, or else a copy of `source`. A name that is not the source's to take gets a number.
+    def place(
+        self, name: Path, source: Path, content: bytes | None = None, origin: Origin | None = None, exact: bool = False
+    ) -> Path:
+        """Writes `content`, or else a copy of `source`, which is also the origin unless one is given.
 
+        A name that is not the origin's to take gets a number, or fails if it has to be `exact`.
         Raises `NotWritten`, or `TiltError` if the run cannot go on.
         """
-        wanted = self.path / name
+        wanted, origin = self.path / name, origin or Origin(source)
         # One name for each lock, so that the next run's first write to a folder clears away what a kill left there.
         partial_name = f"{PARTIAL_NAME}-{_digest(str(_lock_file(self.path)))}"
+        with self.writing(wanted, source), partial_file(wanted, {source, origin.file}, partial_name) as partial:
+            partial.with_name(PARTIAL_NAME).unlink(missing_ok=True)  # as the first release called it
+            self._fill(partial, source, content)
+            digest = file_digest(partial)
+            if target := self.earlier(name, origin):
+                # Listed first, so that a kill leaves no file that the next run takes for a stranger's.
+                self._ledger.add(target, digest, origin)
+                os.replace(partial, target)
+            else:
+                names = filter(self._is_unclaimed, [wanted] if exact else self._names(wanted))
+                target = next((one for one in names if self._settle(partial, one, digest, origin, content)), None)
+        if not target:
+            raise NotWritten(f"{wanted} is another file, or has been edited. Move it away, or choose another folder.")
+        self.claim(target)
+        return target
+
+    def earlier(self, name: Path, origin: Origin) -> Path | None:
+        """What an earlier run wrote for the origin under this name or a numbered one, if it is still as it was."""
+        names = self._names(self.path / name)
+        present = [next(names), *itertools.takewhile(os.path.lexists, names)]
+        own = [
+            file
+            for file in filter(self._is_unclaimed, present)
+            if self._ledger.owns(file, origin) and folded(file.resolve()) not in self._inputs
+        ]
+        # Copies of one photo in several folders each keep their own output.
+        return min(
+            own, key=lambda file: len(own) > 1 and not self._ledger.owns(file, Origin(origin.file)), default=None
+        )
+
+    def withdraw(self, name: Path, origin: Origin) -> None:
+        """Deletes the `earlier` output, which this run no longer makes."""
+        with self.writing(self.path / name, origin.file):
+            if file := self.earlier(name, origin):
+                file.unlink()
+
+    @contextmanager
+    def writing(self, wanted: Path, source: Path) -> Iterator[None]:
+        """Turns a failure into `NotWritten`, or into `TiltError` if the run cannot go on."""
         try:
-            with partial_file(wanted, [source], partial_name) as partial:
-                partial.with_name(PARTIAL_NAME).unlink(missing_ok=True)  # as the first release called it
-                self._fill(partial, source, content)
-                names = (
-                    target
-                    for target in numbered_names(wanted)
-                    if _folded(target) not in self._claimed
-                    and (target == wanted or _folded(target) not in self._reserved)
-                )
-                return next(target for target in names if self._settle(partial, target, source))
+            yield
         except OSError as error:
             if error.errno not in FATAL_ERRORS:
                 raise NotWritten(f"{wanted} could not be written: {error.strerror}") from error
@@ -148,6 +208,12 @@ class OutputFolder:
                 f"Stopped at {source}: {error.strerror} for {wanted}. What is in {self.path} is whole, and the same "
                 "command finishes the rest."
             ) from error
+
+    def _names(self, wanted: Path) -> Iterator[Path]:
+        return (name for name in numbered_names(wanted) if name == wanted or folded(name) not in self._reserved)
+
+    def _is_unclaimed(self, file: Path) -> bool:
+        return folded(file) not in self._claimed
 
     def _fill(self, partial: Path, source: Path, content: bytes | None) -> None:
         with partial.open("wb") as stream:
@@ -162,20 +228,18 @@ class OutputFolder:
             status = source.stat()
             os.utime(partial, ns=(status.st_atime_ns, status.st_mtime_ns))
 
-    def _settle(self, partial: Path, target: Path, source: Path) -> bool:
-        """Whether `target` was the source's to take, and now has the output."""
-        if not self._ledger:
-            if is_ours := _take_name(partial, target) or _are_alike(partial, target):
-                self.claim(target)
-            return is_ours
-        is_own = self._ledger.owns(target, source)
-        if os.path.lexists(target) and not is_own:
+    def _settle(self, partial: Path, target: Path, digest: str, origin: Origin, content: bytes | None) -> bool:
+        """Whether `target` was free or already had the output's bytes, and so now is the output."""
+        if not os.path.lexists(target):
+            self._ledger.add(target, digest, origin)
+            return _take_name(partial, target)
+        is_alike = _is_readable(target) and target.stat().st_size == partial.stat().st_size
+        if not is_alike or file_digest(target) != digest:
             return False
-        # Listed first, so that a kill leaves no file that the next run takes for a stranger's.
-        self._ledger.add(target, partial, source)
-        if is_own:
-            os.replace(partial, target)
-        return is_own or _take_name(partial, target)
+        # Only this program makes such content. A plain copy may be anyone's, and stays theirs.
+        if content is not None:
+            self._ledger.add(target, digest, origin)
+        return True
 
 
 def _take_name(partial: Path, target: Path) -> bool:
@@ -189,22 +253,17 @@ def _take_name(partial: Path, target: Path) -> bool:
     return True
 
 
-def _are_alike(file: Path, other: Path) -> bool:
-    is_comparable = other.is_file() and os.access(other, os.R_OK) and other.stat().st_size == file.stat().st_size
-    return is_comparable and file_digest(file) == file_digest(other)
+def _is_readable(file: Path) -> bool:
+    return os.path.isfile(file) and os.access(file, os.R_OK)
 
 
 def _lock_file(folder: Path) -> Path:
-    return cache_folder("locks") / _digest(_folded(folder.resolve()))
+    return cache_folder("locks") / _digest(folded(folder.resolve()))
 
 
-def _folded(path: Path) -> str:
+def folded(path: Path | str) -> str:
     """As macOS, Windows and memory cards compare names."""
     return unicodedata.normalize("NFC", str(path)).casefold()
-
-
-def _origin(source: Path) -> str:
-    return _digest(f"{os.path.realpath(source.parent)}/{source.name}")
 
 
 def _digest(name: str) -> str:
