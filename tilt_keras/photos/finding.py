@@ -102,5 +102,11 @@ def _reason_to_skip(entry: os.DirEntry[str], with_videos: bool) -> str | None:
         return None
     if with_videos and suffix in VIDEO_SUFFIXES:
         return None
+    return kind_of(entry)
+
+
+def kind_of(file: str | os.PathLike[str]) -> str:
+    """What a file that is no photo is counted as."""
+    suffix = os.path.splitext(file)[1].lower()
     kinds = {"video": VIDEO_SUFFIXES, "sidecar": SIDECAR_SUFFIXES}
     return next((kind for kind, suffixes in kinds.items() if suffix in suffixes), "other file")

@@ -35,6 +35,7 @@ class AngleRow:
     file: str
     angle_deg: float | None
     scene: str = ""
+    photo_id: str = ""
 
 
 def read_angle_table(table: Path, angle_columns: Sequence[str]) -> tuple[str, list[AngleRow]]:
@@ -137,7 +138,8 @@ def _parse_rows(table: Path, rows: _Rows, names: list[str], column: str) -> Iter
         if not row.get("file"):
             raise TiltError(f"{table}, line {line}, names no file.")
         scene = row.get("scene", next((cell for name, cell in row.items() if name.startswith("scene")), ""))
-        yield AngleRow(line, row["file"], _parse_angle(row.get(column, ""), f"{table}, line {line}"), scene)
+        angle = _parse_angle(row.get(column, ""), f"{table}, line {line}")
+        yield AngleRow(line, row["file"], angle, scene, row.get("photo_id", ""))
 
 
 def _parse_angle(text: str, place: str) -> float | None:

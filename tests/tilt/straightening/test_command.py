@@ -49,7 +49,7 @@ def test_an_edited_dry_run_is_obeyed(straighten, library, tmp_path):
 def test_what_is_made_from_a_private_photo_is_private(straighten, library, tmp_path, usual_umask):
     def modes(out):
         straighten("in", "-o", out, "--report", "--csv", f"{out}/angles.csv")
-        return {file.name: file.stat().st_mode & 0o777 for file in (tmp_path / out).rglob("*.*")}
+        return {file.name: file.stat().st_mode & 0o777 for file in (tmp_path / out).rglob("[!.]*.*")}
 
     assert modes("open") == dict.fromkeys(["level.jpg", "tilted.jpg", "angles.csv", "report.html"], 0o644)
     (library / "trip").chmod(0o700)

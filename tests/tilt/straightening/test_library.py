@@ -9,19 +9,23 @@ import pytest
 from PIL import Image
 
 import tilt_keras
+from tests.raw_files import write_dng
 from tests.stand_ins import sky
+from tests.tilt.straightening.sidecar_files import xmp
 from tilt_keras import PhotoError, TiltError, TiltEstimator
 from tilt_keras.core.outputs import find_sources
 from tilt_keras.photos.finding import PhotoFinder
+from tilt_keras.tilt.decision import Decision
 from tilt_keras.tilt.straightening.job import Options
-from tilt_keras.tilt.straightening.library import straighten_files
+from tilt_keras.tilt.straightening.library import LEDGER, straighten_files
 
 
 @pytest.fixture
 def job(stand_in):
-    def start(paths, out, **options):
-        sources = find_sources(paths, PhotoFinder(excluded=out).find)
-        return straighten_files(sources, out, Options(stand_in, fast=True, **options), workers=1)
+    def start(paths, out, turn=None, **options):
+        sources = find_sources(paths, PhotoFinder(excluded=out, every_raw=True).find)
+        decisions = None if turn is None else {source.file: Decision(turn, "asked for") for source in sources}
+        return straighten_files(sources, out, Options(stand_in, fast=True, **options), decisions, workers=1)
 
     return start
 
@@ -32,7 +36,8 @@ def straighten(stand_in):
 
 
 def contents(folder):
-    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    files = (file for file in folder.rglob("*") if file.is_file() and file.name != LEDGER)
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
 
 
 def test_a_tilted_photo_is_levelled_in_its_place_and_a_level_one_is_copied(job, library, tmp_path, stand_in):
@@ -116,3 +121,126 @@ def test_python_straighten_takes_a_path_an_image_or_an_array(straighten, library
 
 def test_all_views_make_the_same_turn_as_one(straighten):
     assert straighten(sky(6), fast=False).turned_deg == pytest.approx(straighten(sky(6)).turned_deg, abs=0.5)
+
+
+@pytest.mark.parametrize("between", ["nothing", "cache lost", "library moved", "output moved"])
+def test_a_rerun_with_another_angle_replaces_its_own_output(job, library, tmp_path, monkeypatch, between):
+    list(job([library], out := tmp_path / "out"))
+    if between == "cache lost":
+        monkeypatch.setenv("TILT_CACHE", str(tmp_path / "new cache"))
+    library = library.rename(tmp_path / "moved") if between == "library moved" else library
+    out = out.rename(tmp_path / "moved") if between == "output moved" else out
+    list(job([library], tmp_path / "fresh", turn=3))
+    list(job([library], out, turn=3))
+    assert contents(out) == contents(tmp_path / "fresh")
+    list(job([library], out, turn=0))
+    assert contents(out) == contents(library)
+
+
+def test_a_correction_skips_the_photos_whose_turn_stays(job, library, tmp_path):
+    list(job([library], tmp_path / "out"))
+    assert [outcome.done_before for outcome in job([library], tmp_path / "out", turn=0)] == [True, False]
+
+
+def edit_unseen(file, old, new):
+    """As `exiftool -P` does."""
+    status, content = file.stat(), file.read_bytes()
+    assert old in content and len(old) == len(new)
+    file.write_bytes(content.replace(old, new))
+    os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+@pytest.mark.parametrize("turn", [0, 4])
+def test_an_edit_that_keeps_size_and_time_reaches_the_output_or_is_spared_there(job, tmp_path, turn):
+    sky(0).save(photo := tmp_path / "a.jpg", comment="Rome")
+    list(job([photo], out := tmp_path / "out", turn))
+    edit_unseen(photo, b"Rome", b"Pisa")
+    list(job([photo], out, turn))
+    assert list(contents(out)) == ["a.jpg"] and b"Pisa" in contents(out)["a.jpg"]
+    edit_unseen(out / "a.jpg", b"Pisa", b"Mine")
+    for other_turn in (2, 3):
+        list(job([photo], out, other_turn))
+    assert set(contents(out)) == {"a.jpg", "a-2.jpg"} and b"Mine" in contents(out)["a.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("picture", "times", "is_kept"),
+    [
+        ("same", (None, None), False),
+        ("other", (None, None), True),
+        ("other", ("12:00:01", "12:00:01"), False),
+        ("other", ("00:00:00", "00:00:00"), True),
+        ("same", ("12:00:01", "12:00:02"), True),
+    ],
+)
+def test_a_new_photo_at_an_old_path_does_not_replace_the_old_ones_output(
+    job, tmp_path, motorcycle, cameraman, picture, times, is_kept
+):
+    pictures = (motorcycle, motorcycle if picture == "same" else cameraman)
+    for number, (image, time) in enumerate(zip(pictures, times, strict=True)):
+        exif = Image.Exif()
+        exif[0x8769] = {0x9003: f"2024:05:01 {time}"} if time else {}
+        image.save(photo := tmp_path / "a.jpg", exif=exif, comment=f"version {number}")
+        os.utime(photo, (number, number))
+        (tmp_path / "a.mov").write_text(f"video {number}")
+        list(job([photo], tmp_path / "out", turn=95))
+    after = contents(tmp_path / "out")
+    assert len(after) == (4 if is_kept else 2)
+    assert (b"version 0" in after["a.jpg"]) == (after["a.mov"] == b"video 0") == is_kept
+
+
+def test_neither_a_users_identical_copy_nor_an_input_is_replaced(job, library, tmp_path):
+    shutil.copytree(library, tmp_path / "theirs")
+    for turn in (0, 3):
+        list(job([library], tmp_path / "theirs", turn))
+    list(job([library], tmp_path / "out", turn=0))
+    list(job([tmp_path / "out/level.jpg"], tmp_path / "out", turn=3))
+    for folder in ("theirs", "out"):
+        assert contents(tmp_path / folder).items() > contents(library).items()
+
+
+def test_identical_photos_of_two_cards_keep_their_own_outputs(job, library, tmp_path):
+    shutil.copytree(library / "trip", tmp_path / "card")
+    list(job([library / "trip", tmp_path / "card"], tmp_path / "out", turn=0))
+    assert next(job([tmp_path / "card"], tmp_path / "out", turn=3)).output.endswith("tilted-2.jpg")
+
+
+@pytest.mark.parametrize("changed_only", [False, True])
+def test_declining_a_turn_takes_back_all_that_it_brought(job, tmp_path, changed_only):
+    sky(6).save(photo := tmp_path / "pages.tif", save_all=True, append_images=[sky(6)])
+    (tmp_path / "pages.json").write_text("{}")
+    for turn in (0, -6, 0):
+        list(job([photo], tmp_path / "out", turn, changed_only=changed_only))
+    assert set(contents(tmp_path / "out")) == (set() if changed_only else {"pages.tif", "pages.json"})
+
+
+def test_sidecars_and_live_videos_go_with_their_photo_and_follow_its_name(job, library, tmp_path):
+    endings = (".xmp", ".AAE", ".MOV", ".jpg.supplemental-metadata.json")
+    for ending in endings:
+        (library / f"trip/tilted{ending}").write_text(ending)
+    (out := tmp_path / "out").mkdir()
+    (out / "tilted.jpg").write_text("mine")
+    list(job([library / "trip"], out))
+    (library / "trip/tilted.xmp").write_text("a new caption")
+    (outcome,) = job([library / "trip"], out)
+    assert len(contents(out)) == 6 and "tilted-2.MOV" in outcome.sentence()
+    for ending in endings:
+        assert contents(out)[f"tilted-2{ending}"] == contents(library)[f"trip/tilted{ending}"]
+
+
+@pytest.mark.parametrize(("turn", "orientation"), [(0, 6), (4, 1), (180, 8)])
+def test_a_sidecar_states_the_orientation_of_the_turned_file(job, tmp_path, turn, orientation):
+    exif = Image.Exif()
+    exif[274] = 6
+    sky().save(tmp_path / "a.jpg", exif=exif)
+    (tmp_path / "a.xmp").write_bytes(xmp('tiff:Orientation="6"'))
+    list(job([tmp_path / "a.jpg"], tmp_path / "out", turn))
+    assert contents(tmp_path / "out")["a.xmp"] == xmp(f'tiff:Orientation="{orientation}"')
+
+
+def test_a_photo_that_its_sidecar_straightens_is_not_turned_twice(job, library, tmp_path):
+    (library / "trip/tilted.xmp").write_bytes(xmp('crs:HasCrop="True" crs:CropAngle="-6"'))
+    (outcome,) = job([library / "trip"], tmp_path / "out")
+    assert "tilted.xmp" in outcome.reason and contents(tmp_path / "out") == contents(library / "trip")
+    write_dng(library / "trip/tilted.dng", sky(6))  # now the sidecar is the RAW file's
+    assert [bool(outcome.turned_deg) for outcome in job([library / "trip"], tmp_path / "out")] == [False, True]

@@ -1,22 +1,39 @@
-"""Straightens files into an output folder. A journal lets a second run skip what the first has finished."""
+"""Straightens files into an output folder. A second run skips what is finished, and replaces what has to change."""
 
 import hashlib
 import json
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from tilt_keras.core.cache import cache_folder, file_version, open_database
-from tilt_keras.core.outputs import NotWritten, OutputFolder, Source, alone_in
+import msgspec
+
+from tilt_keras.core.cache import cache_folder, file_digest, file_version, open_database
+from tilt_keras.core.outputs import Ledger, NotWritten, Origin, OutputFolder, Source, alone_in
 from tilt_keras.core.shipped import shipped_file
-from tilt_keras.core.workers import map_in_order
-from tilt_keras.tilt.decision import Decision
+from tilt_keras.core.workers import map_in_order, progress_bar
+from tilt_keras.photos.geometry import levelling
+from tilt_keras.photos.reading import PhotoError
+from tilt_keras.photos.writing.xmp import turned_xmp, xmp_with_orientation
+from tilt_keras.tilt.decision import Decision, Rules
 from tilt_keras.tilt.estimator import PHOTO_MODEL
+from tilt_keras.tilt.straightening.companions import Companions, renamed
+from tilt_keras.tilt.straightening.edits import CROPPED, Frame, has_crop
 from tilt_keras.tilt.straightening.job import Options, Outcome, PhotoJob
+from tilt_keras.tilt.straightening.likeness import is_same_photo
+
+LEDGER = ".tilt-keras-outputs"
+
+
+@dataclass(frozen=True)
+class _Order:
+    source: Source
+    companions: list[Path]
+    decision: Decision | None
 
 
 def straighten_files(
@@ -25,82 +42,149 @@ def straighten_files(
     options: Options,
     decisions: Mapping[Path, Decision] | None = None,
     workers: int | None = None,
+    companions: Mapping[Path, list[Path]] | None = None,
 ) -> Iterator[Outcome]:
     """One outcome per source, in order. `decisions` overrule the model's, by file."""
-    orders = [(source.file, (decisions or {}).get(source.file)) for source in sources]
-    make_job = partial(PhotoJob, options)
-    if folder is None or options.dry_run:
-        yield from (outcome for outcome, _ in map_in_order(make_job, orders, workers))
-        return
-    output = OutputFolder(folder, reserved=(source.name for source in sources), keeps_times=True)
-    model_version = file_version(options.model or shipped_file(PHOTO_MODEL))
-    keys = [
-        _digest(os.path.abspath(source.file), file_version(source.file), source.name, decision, options, model_version)
-        for source, (_, decision) in zip(sources, orders, strict=True)
+    companions = companions or Companions().shared_out(source.file for source in sources)
+    orders = [
+        _Order(one, companions[one.file], (decisions or {}).get(one.file) or _cropped_before(companions[one.file]))
+        for one in sources
     ]
-    journal_file = cache_folder("straighten-v1") / _digest(folder.resolve())
+
+    def measured(orders: list[_Order]) -> closing:
+        items = [(order.source.file, order.decision) for order in orders]
+        return closing(map_in_order(partial(PhotoJob, options), items, workers))
+
+    if folder is None or options.dry_run:
+        with measured(orders) as results:
+            yield from (outcome for outcome, _ in results)
+        return
+    beside = [Source(file, order.source.name.with_name(file.name)) for order in orders for file in order.companions]
+    output = OutputFolder(folder, Ledger(LEDGER), [*sources, *beside], keeps_times=True)
+    journal_file = cache_folder("straighten-v2") / _digest(folder.resolve())
     with alone_in(folder), open_database(journal_file, "finished photos") as database:
-        journal = Journal(database, folder)
-        recalled = [journal.recall(key, source.file) for key, source in zip(keys, sources, strict=True)]
-        for written in (file for done in recalled if done for file in (done.output, done.original) if file):
+        journal = Journal(database, folder, options)
+        recalled = [journal.recall(order) for order in progress_bar("Checking earlier outputs", orders)]
+        for written in (file for done in recalled if done for file in _written(done)):
             output.claim(Path(written))
-        remaining = [order for order, done in zip(orders, recalled, strict=True) if not done]
-        with closing(map_in_order(make_job, remaining, workers)) as results:
-            for source, key, outcome in zip(sources, keys, recalled, strict=True):
+        with measured([order for order, done in zip(orders, recalled, strict=True) if not done]) as results:
+            for order, outcome in zip(orders, recalled, strict=True):
                 if outcome is None:
-                    outcome = _write(source, *next(results), output, options.changed_only)
-                    if not outcome.error:
-                        journal.record(key, outcome)
+                    outcome = _write(order, *next(results), output, options)
+                    journal.record(order, outcome)
                 yield outcome
 
 
-def _write(
-    source: Source, outcome: Outcome, content: bytes | None, output: OutputFolder, changed_only: bool
-) -> Outcome:
-    if outcome.error or (content is None and changed_only):
+def _cropped_before(companions: list[Path]) -> Decision | None:
+    """An editor would apply its own turn on top of ours."""
+    return next((Decision(0.0, f"{CROPPED} in {file.name}") for file in companions if has_crop(file)), None)
+
+
+def _write(order: _Order, outcome: Outcome, content: bytes | None, output: OutputFolder, options: Options) -> Outcome:
+    if outcome.error:
         return outcome
+    photo, name = order.source.file, order.source.name
+    anywhere = Origin(photo, _content_digest(photo))
+    origin = replace(anywhere, shows=partial(is_same_photo, photo))
     try:
-        target = output.place(source.name, source.file, content)
-        if not outcome.left_behind:
-            return replace(outcome, output=str(target))
-        original = output.place(source.name.with_stem(f"{target.stem}.original"), source.file)
+        if content is None and options.changed_only:
+            if (earlier := output.earlier(name, origin)) and _content_digest(earlier) != origin.digest:
+                beside = [renamed(file, photo, earlier) for file in order.companions]
+                for stale in (earlier.name, _twin_name(earlier), *beside):
+                    output.withdraw(name.with_name(stale), anywhere)
+            return outcome
+        target = output.place(name, photo, content, origin)
+        outcome, twin = replace(outcome, output=str(target)), name.with_name(_twin_name(target))
+        if outcome.left_behind:
+            outcome = replace(outcome, original=str(output.place(twin, photo, origin=origin)))
+        else:
+            output.withdraw(twin, origin)
+        for file in order.companions:
+            fitted = _fitted_xmp(file, outcome, options.keep_frame)
+            placed = output.place(name.with_name(renamed(file, photo, target)), file, fitted, anywhere)
+            outcome = replace(outcome, companions=(*outcome.companions, str(placed)))
     except NotWritten as error:
         return Outcome(outcome.file, error=str(error))
-    return replace(outcome, output=str(target), original=str(original))
+    return outcome
+
+
+def _twin_name(output: Path) -> str:
+    return f"{output.stem}.original{output.suffix}"
+
+
+def _fitted_xmp(sidecar: Path, outcome: Outcome, keep_frame: bool) -> bytes | None:
+    """An XMP sidecar's orientation and faces overrule the photo's, so they have to follow the turn. None is a copy."""
+    if sidecar.suffix.lower() == ".xmp" and outcome.turned_deg and outcome.output:
+        with suppress(OSError, PhotoError):  # copying it names the trouble
+            packet, before, after = sidecar.read_bytes(), Frame.of(Path(outcome.file)), Frame.of(Path(outcome.output))
+            turn = levelling(before.width, before.height, outcome.turned_deg, keep_frame, before.orientation)
+            is_retagged = after.orientation != 1
+            fitted = xmp_with_orientation(packet, after.orientation) if is_retagged else turned_xmp(packet, turn, [])
+            return fitted if fitted != packet else None
+    return None
 
 
 class Journal:
-    """Only a cache. Without it, a second run makes the same bytes, finds them in place, and adds no file."""
+    """Only a cache. Without it, a second run makes the same bytes again, and adds no file.
 
-    def __init__(self, database: sqlite3.Connection, folder: Path) -> None:
-        self._database, self._folder = database, folder
+    Files are compared by their content, because tools such as `exiftool -P` keep the size and the time.
+    """
+
+    def __init__(self, database: sqlite3.Connection, folder: Path, options: Options) -> None:
+        self._database, self._folder, self._rules = database, folder, options.rules
+        self._settings = (replace(options, rules=Rules()), file_version(options.model or shipped_file(PHOTO_MODEL)))
+        self._states: dict[Source, str] = {}
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = NORMAL")
-        database.execute("CREATE TABLE IF NOT EXISTS done (key TEXT PRIMARY KEY, outcome TEXT, versions TEXT)")
+        database.execute("CREATE TABLE IF NOT EXISTS done (key TEXT PRIMARY KEY, state, decider, outcome, contents)")
 
-    def recall(self, key: str, file: Path) -> Outcome | None:
-        """The recorded outcome, if the files that it wrote are still as they were."""
-        row = self._database.execute("SELECT outcome, versions FROM done WHERE key = ?", (key,)).fetchone()
-        if row is None:
+    def recall(self, order: _Order) -> Outcome | None:
+        """The recorded outcome, if it is what the order asks for and all its files are still as they were."""
+        inputs = [(file.name, file_version(file)) for file in (order.source.file, *order.companions)]
+        self._states[order.source] = state = _digest(inputs, self._settings)
+        query = "SELECT decider, outcome, contents FROM done WHERE key = ? AND state = ?"
+        if not (row := self._database.execute(query, (_key(order), state)).fetchone()):
             return None
-        record = json.loads(row[0])
-        written = {name: record[name] and str(self._folder / record[name]) for name in ("output", "original")}
-        outcome = Outcome(**record | written | {"file": str(file), "left_behind": tuple(record["left_behind"])})
-        return replace(outcome, done_before=True) if _versions(outcome) == row[1] else None
+        outcome = _moved(msgspec.convert(json.loads(row[1]), Outcome), lambda file: str(self._folder / file))
+        if order.decision and order.decision.turn_deg == outcome.turned_deg:
+            outcome = replace(outcome, reason=order.decision.reason)
+        elif row[0] != _digest(order.decision or self._rules):
+            return None
+        outcome = replace(outcome, file=str(order.source.file), done_before=True)
+        return outcome if _contents(order, outcome) == row[2] else None
 
-    def record(self, key: str, outcome: Outcome) -> None:
-        record = asdict(outcome) | {"file": ""}
-        record |= {
-            name: record[name] and os.path.relpath(record[name], self._folder) for name in ("output", "original")
-        }
+    def record(self, order: _Order, outcome: Outcome) -> None:
+        """A failure is recorded under no state, so that it is tried again."""
+        record = json.dumps(asdict(_moved(outcome, lambda file: os.path.relpath(file, self._folder))))
+        state = None if outcome.error else self._states[order.source]
+        row = (_key(order), state, _digest(order.decision or self._rules), record, state and _contents(order, outcome))
         with self._database:
-            row = (key, json.dumps(record), _versions(outcome))
-            self._database.execute("INSERT OR REPLACE INTO done VALUES (?, ?, ?)", row)
+            self._database.execute("INSERT OR REPLACE INTO done VALUES (?, ?, ?, ?, ?)", row)
+
+
+def _key(order: _Order) -> str:
+    return _digest(os.path.abspath(order.source.file), order.source.name)
+
+
+def _written(outcome: Outcome) -> list[str]:
+    return [file for file in (outcome.output, outcome.original, *outcome.companions) if file]
+
+
+def _moved(outcome: Outcome, move: Callable[[str], str]) -> Outcome:
+    output, original = (file and move(file) for file in (outcome.output, outcome.original))
+    return replace(outcome, output=output, original=original, companions=tuple(map(move, outcome.companions)))
+
+
+def _contents(order: _Order, outcome: Outcome) -> str:
+    return _digest(*map(_content_digest, (order.source.file, *order.companions, *map(Path, _written(outcome)))))
+
+
+def _content_digest(file: Path) -> str:
+    try:
+        return file_digest(file)
+    except OSError:
+        return ""
 
 
 def _digest(*facts: object) -> str:
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
-
-
-def _versions(outcome: Outcome) -> str:
-    return repr([file_version(Path(file)) for file in (outcome.output, outcome.original) if file])
