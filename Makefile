@@ -10,7 +10,7 @@ READY := $(VENV)/ready-$(EXTRAS)
 flag = $(if $(value $(2)),$(1)='$(subst ','\'',$(value $(2)))')
 unexport DATA RUN INIT
 
-.PHONY: setup demo test lint train tflite paper detector benchmark speed lock
+.PHONY: setup demo test lint train tflite paper detector benchmark speed web lock
 
 setup: $(READY)
 
@@ -51,6 +51,15 @@ benchmark: $(READY)
 speed: $(READY)
 	$(BIN)/python -m benchmarks.latency && $(BIN)/python -m benchmarks.training
 	$(BIN)/python -m benchmarks.cold_start && $(BIN)/python -m benchmarks.throughput
+
+WEB_READY := exports/web/node_modules/.package-lock.json
+
+$(WEB_READY): exports/web/package-lock.json
+	$(if $(shell npm --version),,$(error The page needs Node.js 20 or later, with npm))
+	npm ci --prefix exports/web --no-audit --no-fund
+
+web: $(WEB_READY)
+	node exports/web/serve.js $(call flag,--model,MODEL) $(call flag,--port,PORT)
 
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock
