@@ -18,7 +18,7 @@ VERSIONS = {
     "model": 1,
     "photo model": 1,
     "export report": 1,
-    "straighten report": 1,
+    "straighten report": 2,
     "paper results": 1,
     "benchmark": 1,
     "training photos": 1,

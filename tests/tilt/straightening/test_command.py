@@ -2,13 +2,9 @@ import csv
 import json
 import shutil
 from functools import partial
-from html.parser import HTMLParser
 
 import pytest
 from PIL import Image
-
-from tilt_keras.tilt.straightening import report
-from tilt_keras.tilt.straightening.job import Options, Outcome
 
 
 @pytest.fixture
@@ -49,36 +45,11 @@ def test_an_edited_dry_run_is_obeyed(straighten, library, tmp_path):
 def test_what_is_made_from_a_private_photo_is_private(straighten, library, tmp_path, usual_umask):
     def modes(out):
         straighten("in", "-o", out, "--report", "--csv", f"{out}/angles.csv")
-        return {file.name: file.stat().st_mode & 0o777 for file in (tmp_path / out).rglob("[!.]*.*")}
+        found = {file.name: file.stat().st_mode & 0o777 for file in (tmp_path / out).rglob("[!.]*.*")}
+        previews = sorted(found.pop(file.name) for file in (tmp_path / out / "report_files").iterdir())
+        assert previews == sorted([found["level.jpg"], found["tilted.jpg"]])
+        return found
 
     assert modes("open") == dict.fromkeys(["level.jpg", "tilted.jpg", "angles.csv", "report.html"], 0o644)
     (library / "trip").chmod(0o700)
     assert modes("closed") == {"level.jpg": 0o644, "tilted.jpg": 0o600, "angles.csv": 0o600, "report.html": 0o600}
-
-
-class Page(HTMLParser):
-    def __init__(self, file):
-        super().__init__()
-        self.titles, self.links, self.tags = [], [], []
-        self.feed(file.read_text("utf-8"))
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name == "href"]
-
-    def handle_data(self, text):
-        if self.tags[-1:] == ["h2"]:
-            self.titles.append(text)
-
-
-@pytest.mark.parametrize("first_page", ["report.html", "report-2.html"])
-def test_the_report_is_paged_least_certain_first_and_names_stay_text(library, tmp_path, monkeypatch, first_page):
-    monkeypatch.setattr(report, "PER_PAGE", 2)
-    if first_page != "report.html":
-        (tmp_path / "report.html").write_text("an earlier report")
-    level, tilted, odd = str(library / "level.jpg"), str(library / "trip/tilted.jpg"), "<script>x</script>.jpg"
-    outcomes = [Outcome(level, 0, 0.9), Outcome(tilted, 6, 0.7, -6), Outcome(odd, error="<b>bad")]
-    assert report.write_report(tmp_path / "report.html", outcomes, Options(), workers=1) == tmp_path / first_page
-    first = Page(tmp_path / first_page)
-    assert first.titles == [odd, tilted] and first.tags.count("img") == 2 and "script" not in first.tags
-    assert Page(tmp_path / first.links[0]).titles == [level]

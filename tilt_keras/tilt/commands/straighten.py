@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=user_path, metavar="DIR", help="the folder for the copies; a dry run needs none")
     add("--dry-run", action="store_true", help="write no photo; with -o, write angles.csv there")
     add("--csv", type=user_path, metavar="FILE", help="write each photo's turn to this file, to edit for --angles")
-    report = "write before-and-after pages (default FILE: report.html in the output folder)"
+    report = "write a page to review and correct the turns in (default FILE: report.html in the output folder)"
     add("--report", nargs="?", const=True, type=user_path, metavar="FILE.html", help=report)
     add("--changed-only", action="store_true", help="do not copy the photos that are left alone")
     add("--keep-frame", action="store_true", help="keep the whole picture, with empty corners, instead of cropping")
@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
         logging.info("To overrule, edit turned_deg in %s and run again with --angles.", table)
     if arguments.report:
         page = (arguments.output or Path()) / "report.html" if arguments.report is True else arguments.report
-        logging.info("Report: %s", write_report(page, outcomes, options, arguments.workers))
+        logging.info("To review the turns, open %s", write_report(page, outcomes, options, arguments.workers))
     return int(any(outcome.error for outcome in outcomes))
 
 
