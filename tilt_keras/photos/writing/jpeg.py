@@ -105,6 +105,8 @@ def _recoded(source: Jpeg, turn: Levelling) -> Jpeg:
     """The turned picture, in the colour space that the source's JFIF and Adobe segments declare."""
     with _opened(source) as image:
         options = _coding_options(image)
+        # Turning the channels as they are stored saves two conversions, and the rounding in them.
+        image.draft(None if options["keep_rgb"] else "YCbCr", None)
         turned = warp_image(image, turn)
         image.close()
     try:
