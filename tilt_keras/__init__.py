@@ -7,9 +7,10 @@ if TYPE_CHECKING:
     from tilt_keras.core.errors import TiltError
     from tilt_keras.photos.reading import PhotoError
     from tilt_keras.tilt.estimator import Estimate, TiltEstimator
+    from tilt_keras.tilt.smoothing import TiltSmoother
     from tilt_keras.tilt.straightening.api import Straightened, straighten
 
-__all__ = ["Estimate", "PhotoError", "Straightened", "TiltError", "TiltEstimator", "straighten"]
+__all__ = ["Estimate", "PhotoError", "Straightened", "TiltError", "TiltEstimator", "TiltSmoother", "straighten"]
 
 # Imported on first use, so that `tilt_keras.models` needs no LiteRT and `--help` is instant.
 _HOMES = {
@@ -18,6 +19,7 @@ _HOMES = {
     "Straightened": "tilt.straightening.api",
     "TiltError": "core.errors",
     "TiltEstimator": "tilt.estimator",
+    "TiltSmoother": "tilt.smoothing",
     "straighten": "tilt.straightening.api",
 }
 
