@@ -1,4 +1,4 @@
-"""Whether the model minds how a 12 MP photo is shrunk: as `predict --fast` does, as the drop-in does, or in one step.
+"""Whether the model minds how a 12 MP photo is shrunk: as `predict` does, as TiltEstimator.kt does, or in one step.
 
 The photos are enlarged to 12 MP, given sensor noise and saved as JPEG. They have less fine detail than a camera's, so
 this understates what aliasing costs.
@@ -14,10 +14,10 @@ from PIL import Image, ImageOps
 
 from benchmarks.processes import TWELVE_MEGAPIXELS
 from tilt_keras import angles
-from tilt_keras.tilt.estimator import TiltEstimator, centre_square
+from tilt_keras.tilt.estimator import TiltEstimator
 from tilt_keras.tilt.evaluation.cases import labelled_cases
 
-REFERENCE = "predict --fast"
+REFERENCE = "predict"
 GRAIN_LEVELS = 14
 
 
@@ -26,29 +26,31 @@ def as_from_a_camera(photo: Image.Image, grain: np.ndarray) -> Image.Image:
     return Image.fromarray(np.minimum(large, 256 - GRAIN_LEVELS) + grain)
 
 
-def one_bilinear_step(photo: Image.Image, size: int) -> np.ndarray:
-    """Four pixels read for each one written, as `Bitmap.createScaledBitmap` does."""
-    square = np.asarray(ImageOps.fit(photo, (min(photo.size),) * 2, Image.Resampling.NEAREST))
-    return cv2.resize(square, (size, size), interpolation=cv2.INTER_LINEAR)
-
-
 def tilts_by_method(estimator: TiltEstimator, file: Path) -> dict[str, float]:
-    size = estimator.network.size
+    sides = (estimator.network.size,) * 2
     with Image.open(file) as photo:
-        # tests/android_app holds TiltEstimator.kt's square equal to this one, byte for byte.
-        squares = {"the drop-in": centre_square(photo, size), "one bilinear step": one_bilinear_step(photo, size)}
-    tilts = {name: estimator.predict(square).tilt_deg for name, square in squares.items()}
+        aspect = np.float32([photo.width / photo.height])
+        squares = {
+            # tests/android_app holds TiltEstimator.kt's square equal to this one, byte for byte.
+            "TiltEstimator.kt": photo.resize(sides, Image.Resampling.BILINEAR),
+            # Four pixels read for each one written, as `Bitmap.createScaledBitmap` does.
+            "one bilinear step": cv2.resize(np.asarray(photo), sides, interpolation=cv2.INTER_LINEAR),
+        }
+    tilts = {
+        name: estimator.network(pixels=np.asarray(square, np.float32)[None], aspect=aspect)["tilt_deg"].item()
+        for name, square in squares.items()
+    }
     return {REFERENCE: estimator.predict(file).tilt_deg} | tilts
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("labels", type=Path, help="a labels.csv of photos with a known tilt")
-    parser.add_argument("--model", type=Path, help="default: the shipped int8 file")
+    parser.add_argument("--model", type=Path, help="default: the shipped photo file")
     parser.add_argument("--pictures", type=int, default=50)
     arguments = parser.parse_args()
 
-    estimator = TiltEstimator(arguments.model, fast=True)
+    estimator = TiltEstimator(arguments.model)
     cases = labelled_cases(arguments.labels)[: arguments.pictures]
     grain = np.random.default_rng(0).integers(0, GRAIN_LEVELS, (*TWELVE_MEGAPIXELS[::-1], 1), np.uint8)
     answers = []

@@ -1,20 +1,24 @@
-// Calls TiltEstimator.kt as an app would, on requests from conftest.py. Each message is one line of tab-separated
-// fields. When the model runs, its input goes to Python, and Python answers with its output.
+// Calls the module as an app would, on requests from conftest.py. Each message is one line of tab-separated
+// name=value fields. Python opens and runs the models, in the place of LiteRT's native code.
 
 import android.content.Context
 import android.content.res.AssetManager
 import android.graphics.Bitmap
-import com.google.ai.edge.litert.CompiledModel
-import com.google.ai.edge.litert.JniHandle
+import com.google.ai.edge.litert.LiteRtException
+import com.google.ai.edge.litert.Native
+import com.google.ai.edge.litert.NativeModel
+import com.google.ai.edge.litert.TensorType
 import java.nio.ByteBuffer
 import java.util.Base64
+import java.util.concurrent.Callable
+import java.util.concurrent.Executors
 import tiltkeras.Frame
-import tiltkeras.TiltEstimator
+import tiltkeras.TiltSmoother
 import tiltkeras.TurnRules
 import tiltkeras.applyTo
 
-private class Request(line: String) {
-    private val fields = line.split("\t").associate { it.substringBefore("=") to it.substringAfter("=") }
+private class Message(line: String) {
+    val fields = line.split("\t").associate { it.substringBefore("=") to it.substringAfter("=") }
 
     operator fun get(name: String) = fields.getValue(name)
 
@@ -30,6 +34,9 @@ private class Request(line: String) {
     }
 
     fun frame() = Frame(this["width"].toInt(), this["height"].toInt(), this["rotation"].toInt(), flag("mirrored"))
+
+    fun estimator() =
+        documented.open(this["way"], Context(AssetManager(this["assets"].split(","))), this["name"], flag("any_angle"))
 }
 
 private fun decoded(text: String) = ByteBuffer.wrap(Base64.getDecoder().decode(text))
@@ -37,38 +44,89 @@ private fun decoded(text: String) = ByteBuffer.wrap(Base64.getDecoder().decode(t
 private fun encoded(words: Int, fill: (ByteBuffer) -> Unit) =
     Base64.getEncoder().encodeToString(ByteBuffer.allocate(4 * words).also(fill).array())
 
-private fun askPython(rgb: FloatArray): FloatArray {
-    println("run\t" + encoded(rgb.size) { it.asFloatBuffer().put(rgb) })
-    return decoded(readln()).asFloatBuffer().let { FloatArray(it.remaining()).also(it::get) }
+private fun send(kind: String, fields: Map<String, Any>) =
+    println(kind + fields.entries.joinToString("") { "\t${it.key}=${it.value}" })
+
+private class InPython(path: String) : NativeModel {
+    private val tensors = send("open", mapOf("path" to path)).let { Message(readln()).fields }
+
+    init {
+        if ("missing" in tensors) throw LiteRtException(6, "Failed to open $path.")
+    }
+
+    private fun shapeOf(name: String) =
+        (tensors[name] ?: throw LiteRtException(6, "Failed to find $name")).split(",").map(String::toInt)
+
+    override fun typeOf(name: String) =
+        TensorType(TensorType.ElementType.FLOAT, TensorType.Layout(shapeOf(name).toIntArray()))
+
+    override fun createBuffer(name: String): FloatArray {
+        if (name.substringAfterLast("/") == tensors["no_memory_for"]) throw LiteRtException(2, "No memory for $name")
+        return FloatArray(shapeOf(name).reduce(Int::times))
+    }
+
+    override fun run(inputs: Map<String, FloatArray>): Map<String, FloatArray> {
+        send("run", inputs.mapValues { (_, values) -> encoded(values.size) { it.asFloatBuffer().put(values) } })
+        return Message(readln()).fields.mapValues { (_, text) ->
+            decoded(text).asFloatBuffer().let { FloatArray(it.remaining()).also(it::get) }
+        }
+    }
 }
 
-private fun estimate(request: Request): List<Any> {
-    val shape = request["shape"].split(",").map(String::toInt)
-    CompiledModel.assets["tilt_int8.tflite"] = CompiledModel.Asset(shape, ::askPython)
-    val rules = with(request) { TurnRules(number("max_angle")!!, number("min_confidence"), flag("quarter_turns_only")) }
-    val bitmap = request.bitmap()
-    val tilt = TiltEstimator(Context(AssetManager()), anyAngle = request.flag("any_angle")).use {
-        it.estimate(bitmap, request["rotation"].toInt(), request.flag("mirrored"), request.flag("all_views"), rules)
+private fun estimate(request: Message): Map<String, Any> = with(request) {
+    val rules = TurnRules(number("max_angle")!!, number("min_confidence"), flag("quarter_turns_only"), flag("eager"))
+    val bitmap = bitmap()
+    val tilt = estimator().use {
+        if (flag("closed")) it.close()
+        it.estimate(bitmap, this["rotation"].toInt(), flag("mirrored"), flag("all_views"), rules)
     }
     check(!bitmap.isRecycled) { "the caller's bitmap was recycled" }
-    return listOf(tilt.tiltDeg, tilt.confidence, tilt.turnDeg, tilt.shouldTurn, tilt.reason) + tilt.levelling.affine
+    mapOf(
+        "tilt_deg" to tilt.tiltDeg,
+        "confidence" to tilt.confidence,
+        "turn_deg" to tilt.turnDeg,
+        "reason" to tilt.reason,
+        "matrix" to tilt.levelling.affine,
+    )
 }
 
-private fun answer(request: Request): List<Any> = when (request["call"]) {
+/** Makes the documented calls from several threads at once, one of them interrupted. */
+private fun documentedCalls(request: Message): Map<String, Any> = request.estimator().use { estimator ->
+    val (bitmap, pool) = request.bitmap() to Executors.newFixedThreadPool(3)
+    val widths = pool.invokeAll(List(3) { Callable { documented.straighten(estimator, bitmap).width } })
+    pool.shutdown()
+    Thread.currentThread().interrupt()
+    val tilt = documented.measure(estimator, bitmap)
+    check(Thread.interrupted()) { "the interrupt was lost" }
+    documented.onASlider(tilt)
+    mapOf("tilt_deg" to tilt.tiltDeg, "widths" to widths.map { it.get() })
+}
+
+private fun answer(request: Message): Map<String, Any> = when (request["call"]) {
     "estimate" -> estimate(request)
-    "levelling" -> request.frame().levelling(request.number("turn")!!).run { listOf(width, height) + affine }
+    "documented" -> documentedCalls(request)
+    "levelling" -> request.frame().levelling(request.number("turn")!!).run {
+        mapOf("size" to listOf(width, height), "matrix" to affine)
+    }
     "level" -> request.frame().levelling(request.number("turn")!!).applyTo(request.bitmap()).run {
-        listOf(width, encoded(argb.size) { it.asIntBuffer().put(argb) })
+        mapOf("width" to width, "argb" to encoded(argb.size) { it.asIntBuffer().put(argb) })
+    }
+    "smooth" -> TiltSmoother().let { smoother ->
+        val frames = request["frames"].split(",").map(String::toDouble).chunked(3)
+        mapOf("tilts" to frames.map { (tilt, confidence, time) -> smoother.update(tilt, confidence, time) })
     }
     else -> error("unknown call")
 }
 
 fun main() {
+    Native.open = ::InPython
     for (line in generateSequence(::readlnOrNull)) {
-        val reply = runCatching { listOf("done") + answer(Request(line)) }.getOrElse { listOf("threw", it) }
-        val leaks = JniHandle.unclosed.size + Bitmap.copies.count { !it.isRecycled }
-        JniHandle.unclosed.clear()
-        Bitmap.copies.clear()
-        println((if (leaks > 0) listOf("leaked", leaks) else reply).joinToString("\t"))
+        val reply = runCatching { answer(Message(line)) }
+        val others = Native.threads - Thread.currentThread()
+        others.forEach { it.join(10_000) }
+        val leaks = Native.unclosed + Bitmap.copies.filter { !it.isRecycled } + others.filter { it.isAlive }
+        val state = mapOf("leaks" to leaks, "threads" to Native.threads.map { it.name })
+        listOf(Native.unclosed, Native.threads, Bitmap.copies).forEach { it.clear() }
+        reply.fold({ send("done", it + state) }, { send("threw", state + ("error" to it)) })
     }
 }

@@ -1,6 +1,7 @@
-"""Compiles exports/android/TiltEstimator.kt with a real Kotlin compiler, and runs it on a JVM."""
+"""Compiles exports/android with a real Kotlin compiler against Android's real classes, and runs it on a JVM."""
 
 import base64
+import json
 import os
 import shutil
 import subprocess
@@ -14,93 +15,150 @@ import pytest
 from tilt_keras.tilt.decision import Rules
 
 HERE = Path(__file__).parent
+PROJECT = HERE.parents[1] / "exports" / "android"
 # A short-lived JVM spends more on its optimizing compiler than it gets back.
-BRIEF_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
+BRIEF_JVM = ("-Xmx1g", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 DEFAULT_RULES = Rules()
 
 
 class App:
-    """The other end of Driver.kt. An exception in Kotlin becomes a `RuntimeError`."""
+    """The other end of Driver.kt. An exception in Kotlin becomes a `RuntimeError`, and a leak fails the test.
+
+    A model has `inputs` and `outputs`, which are shapes by name, and is called as a LiteRT signature is. Given a
+    dictionary of models, the app has those as its assets.
+    """
 
     def __init__(self, process):
         self.process = process
 
-    def estimate(self, network, pixels, rotation=0, rules=DEFAULT_RULES, shape=None, **flags):
-        shape = ",".join(map(str, shape or (1, network.size, network.size, 3)))
-        fields = {"shape": shape, "rotation": rotation} | bitmap_fields(pixels) | asdict(rules) | flags
-        tilt, confidence, turn, should_turn, reason, *affine = self._call("estimate", fields, network)
-        return SimpleNamespace(
-            tilt_deg=float(tilt),
-            confidence=float(confidence),
-            turn_deg=float(turn),
-            should_turn=should_turn == "true",
-            reason=reason,
-            matrix=np.array(affine, float).reshape(2, 3),
-        )
+    def estimate(self, models, pixels, rotation=0, rules=DEFAULT_RULES, **fields):
+        reply = self.call("estimate", models, rotation=rotation, **bitmap_fields(pixels), **asdict(rules), **fields)
+        numbers = {name: float(reply[name]) for name in ("tilt_deg", "confidence", "turn_deg")}
+        return SimpleNamespace(**numbers, reason=reply["reason"], matrix=_matrix(reply))
+
+    def documented_calls(self, models, pixels, **fields):
+        return self.call("documented", models, **bitmap_fields(pixels), **fields)
 
     def levelling(self, width, height, turn, rotation=0, mirrored=False):
-        frame = {"width": width, "height": height, "rotation": rotation, "mirrored": mirrored}
-        width, height, *affine = self._call("levelling", frame | {"turn": turn})
-        return (int(width), int(height)), np.array(affine, float).reshape(2, 3)
+        reply = self.call("levelling", width=width, height=height, turn=turn, rotation=rotation, mirrored=mirrored)
+        return tuple(json.loads(reply["size"])), _matrix(reply)
 
     def level(self, pixels, turn, rotation=0, **fields):
         """The levelled bitmap as RGBA."""
-        width, argb = self._call("level", bitmap_fields(pixels) | {"turn": turn, "rotation": rotation} | fields)
-        return np.roll(np.frombuffer(base64.b64decode(argb), np.uint8).reshape(-1, int(width), 4), -1, axis=-1)
+        reply = self.call("level", **bitmap_fields(pixels) | fields, turn=turn, rotation=rotation)
+        argb = np.frombuffer(base64.b64decode(reply["argb"]), np.uint8)
+        return np.roll(argb.reshape(-1, int(reply["width"]), 4), -1, axis=-1)
 
-    def _call(self, name, fields, network=None):
-        kind, *reply = self._exchange("\t".join(f"{key}={value}" for key, value in ({"call": name} | fields).items()))
-        while kind == "run":
-            square = np.frombuffer(base64.b64decode(reply[0]), ">f4").reshape(1, network.size, network.size, 3)
-            kind, *reply = self._exchange(base64.b64encode(network(square).astype(">f4").tobytes()).decode())
-        assert kind in ("done", "threw"), f"{kind} {reply}"
+    def smooth(self, frames):
+        numbers = json.dumps(np.ravel(frames).tolist())[1:-1]
+        return json.loads(self.call("smooth", frames=numbers)["tilts"])
+
+    def call(self, call, models=None, no_memory_for="", **fields):
+        if not isinstance(models, dict):
+            models, fields = {"model.tflite": models}, {"way": "asset", "name": "model.tflite"} | fields
+        kind, reply = self._exchange({"call": call, "assets": ",".join(models), "way": "default", "name": ""} | fields)
+        while kind in ("open", "run"):
+            if kind == "open":
+                model = models.get(Path(reply["path"]).name)
+                answer = _shape_fields(model) | {"no_memory_for": no_memory_for} if model else {"missing": True}
+            else:
+                inputs = {name: _floats(text).reshape(model.inputs[name]) for name, text in reply.items()}
+                answer = {name: _text(np.asarray(value, ">f4")) for name, value in model(**inputs).items()}
+            kind, reply = self._exchange(answer)
+        assert reply["leaks"] == "[]"
         if kind == "threw":
-            raise RuntimeError(reply[0])
+            raise RuntimeError(reply["error"])
         return reply
 
-    def _exchange(self, line):
-        print(line, file=self.process.stdin, flush=True)
-        return self.process.stdout.readline().rstrip("\n").split("\t")
+    def _exchange(self, fields):
+        print(*(f"{name}={value}" for name, value in fields.items()), sep="\t", file=self.process.stdin, flush=True)
+        kind, *reply = self.process.stdout.readline().rstrip("\n").split("\t")
+        return kind, dict(field.split("=", 1) for field in reply)
 
 
 def bitmap_fields(pixels):
     height, width, channels = pixels.shape
     alpha = pixels[..., 3:] if channels == 4 else np.full((height, width, 1), 255, np.uint8)
-    argb = np.concatenate([alpha, pixels[..., :3]], axis=-1)
-    return {"width": width, "height": height, "argb": base64.b64encode(argb.tobytes()).decode()}
+    return {"width": width, "height": height, "argb": _text(np.concatenate([alpha, pixels[..., :3]], axis=-1))}
+
+
+def _shape_fields(model):
+    return {
+        f"serving_default/{side}/{name}": ",".join(map(str, shape))
+        for side, shapes in (("in", model.inputs), ("out", model.outputs))
+        for name, shape in shapes.items()
+    }
+
+
+def _text(array):
+    return base64.b64encode(array.tobytes()).decode()
+
+
+def _floats(text):
+    return np.float32(np.frombuffer(base64.b64decode(text), ">f4"))
+
+
+def _matrix(reply):
+    return np.reshape(json.loads(reply["matrix"]), (2, 3))
+
+
+class Tools:
+    """What .ci/fetch-kotlin gets."""
+
+    def __init__(self, folder):
+        self.kotlin = folder / "compiler/libexec/kotlin"
+        self.stdlib, self.android = self.kotlin / "lib/kotlin-stdlib.jar", folder / "jars/android-all.jar"
+        self.programs = sorted(set(folder.glob("jars/*.jar")) - {self.android})
+
+    def run(self, *command):
+        environment = os.environ | {"JAVA_OPTS": " ".join(BRIEF_JVM)}
+        done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def compile(self, sources, classes, against):
+        self.run(self.kotlin / "bin/kotlinc", "-Werror", "-cp", _class_path(against), "-d", classes, *sources)
+        return classes
+
+    def java(self, main, *arguments):
+        return self.run("java", *BRIEF_JVM, "-cp", _class_path(self.programs), main, *arguments)
+
+
+def _class_path(parts):
+    return os.pathsep.join(map(str, parts))
 
 
 @pytest.fixture(scope="session")
-def drop_in():
-    return HERE.parents[1] / "exports" / "android" / "TiltEstimator.kt"
+def tools():
+    if not os.environ.get("TILT_TEST_KOTLIN"):
+        pytest.skip("TILT_TEST_KOTLIN is not set to the folder that .ci/fetch-kotlin fills")
+    return Tools(Path(os.environ["TILT_TEST_KOTLIN"]).resolve())
 
 
 @pytest.fixture(scope="session")
-def jvm_environment():
-    """With the compiler on PATH, and also the JDK if that came with it."""
-    folder = os.environ.get("TILT_TEST_KOTLIN")
-    # conda-forge's own bin/kotlinc works only in an activated environment.
-    own_programs = [str(Path(folder, part).resolve()) for part in ("libexec/kotlin/bin", "bin") if folder]
-    path = os.pathsep.join([*own_programs, os.environ["PATH"]])
-    if not shutil.which("kotlinc", path=path):
-        assert not folder, f"TILT_TEST_KOTLIN is set, but {folder} has no kotlinc"
-        pytest.skip("no Kotlin compiler: run .ci/fetch-kotlin FOLDER, and set TILT_TEST_KOTLIN to that folder")
-    return os.environ | {"PATH": path, "JAVA_OPTS": " ".join(("-Xmx1g", *BRIEF_JVM))}
+def project():
+    return PROJECT
 
 
 @pytest.fixture(scope="session")
-def jar(drop_in, jvm_environment, tmp_path_factory):
-    jar = tmp_path_factory.mktemp("kotlin") / "app.jar"
-    compiler = shutil.which("kotlinc", path=jvm_environment["PATH"])
-    call = [compiler, "-Werror", "-include-runtime", "-d", jar, drop_in, *sorted(HERE.rglob("*.kt"))]
-    result = subprocess.run(call, env=jvm_environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
-    return jar
+def library(tools, tmp_path_factory):
+    """The folder of its classes, LiteRT's and the documented calls'."""
+    sources = [PROJECT / "tiltkeras/src", HERE / "LiteRt.kt", HERE / "DocumentedCalls.kt"]
+    return tools.compile(sources, tmp_path_factory.mktemp("library"), against=[tools.android])
 
 
 @pytest.fixture(scope="session")
-def app(jar, jvm_environment):
-    java = shutil.which("java", path=jvm_environment["PATH"])
-    call = [java, *BRIEF_JVM, "-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8", "-cp", jar, "DriverKt"]
+def sample(tools, library, tmp_path_factory):
+    """As in Gradle, it does not see LiteRT."""
+    module = shutil.copytree(library, tmp_path_factory.mktemp("module") / "m", ignore=shutil.ignore_patterns("com"))
+    return tools.compile([PROJECT / "sample/src"], tmp_path_factory.mktemp("sample"), against=[tools.android, module])
+
+
+@pytest.fixture(scope="session")
+def app(tools, library, tmp_path_factory):
+    sources = [HERE / "Driver.kt", HERE / "framework_on_a_jvm"]
+    classes = [tools.compile(sources, tmp_path_factory.mktemp("driver"), against=[library]), library, tools.stdlib]
+    encoding = ["-Dfile.encoding=UTF-8", "-Dstdout.encoding=UTF-8"]
+    call = ["java", *BRIEF_JVM, *encoding, "-cp", _class_path(classes), "DriverKt"]
     with subprocess.Popen(call, stdin=subprocess.PIPE, stdout=subprocess.PIPE, encoding="utf-8") as process:
         yield App(process)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.android_app.models import File, OnePass, WholePhoto
 from tilt_keras import angles
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos.geometry import levelling
@@ -18,6 +19,7 @@ from tilt_keras.tilt.estimator import (
     TiltEstimator,
     centre_square,
     log_prior,
+    stretched,
 )
 
 EXIF_ORIENTATIONS = {
@@ -33,23 +35,14 @@ EXIF_ORIENTATIONS = {
 every_orientation = pytest.mark.parametrize(("rotation", "mirrored"), EXIF_ORIENTATIONS)
 
 
-class Recording:
-    def __init__(self, size):
-        self.size = size
-
-    def __call__(self, squares):
-        (self.square,) = squares
-        return np.full((1, 360), 1 / 360)
-
-
 def stored(shown, rotation, mirrored):
     """The bitmap that gives this picture when it is turned clockwise and then mirrored."""
     return np.rot90(shown[:, ::-1] if mirrored else shown, rotation // 90)
 
 
 def model_input(app, pixels, size, **options):
-    app.estimate(network := Recording(size), pixels, **options)
-    return network.square
+    app.estimate(model := OnePass(size=size), pixels, **options)
+    return model.seen["pixels"][0]
 
 
 def crooked(photo, tilt_deg):
@@ -61,6 +54,13 @@ def network():
     return LiteRtNetwork(shipped_file("tilt_int8.tflite"))
 
 
+@pytest.fixture(scope="module")
+def shipped():
+    """Each file for the app, and Python's estimator on the same."""
+    files = {fast: shipped_file("tilt_int8.tflite" if fast else "tilt_photo.tflite") for fast in (False, True)}
+    return {fast: (File(file), TiltEstimator(file, fast=fast)) for fast, file in files.items()}
+
+
 @every_orientation
 def test_the_models_input_is_pythons_for_any_size(app, rotation, mirrored):
     rng = np.random.default_rng([rotation, mirrored])
@@ -68,6 +68,22 @@ def test_the_models_input_is_pythons_for_any_size(app, rotation, mirrored):
         shown, size = rng.integers(0, 256, (height, width, 3), np.uint8), int(rng.choice([33, 96, 160]))
         square = model_input(app, stored(shown, rotation, mirrored), size, rotation=rotation, mirrored=mirrored)
         np.testing.assert_array_equal(square, centre_square(Image.fromarray(shown), size))
+
+
+@every_orientation
+def test_the_photo_files_inputs_are_pythons_for_any_shape(app, rotation, mirrored):
+    rng, model = np.random.default_rng([rotation, mirrored]), WholePhoto(size=64)
+    for shape in [(64, 64), (1, 1), (2, 301), *zip(rng.integers(3, 65, 4), rng.integers(3, 400, 4), strict=True)]:
+        shown = rng.integers(0, 256, (*rng.permutation(shape), 3), np.uint8)
+        app.estimate(model, stored(shown, rotation, mirrored), rotation, mirrored=mirrored)
+        np.testing.assert_equal(model.seen, stretched(shown, 64))
+
+
+def test_a_large_photo_is_stretched_as_pillow_does_in_one_step(app):
+    photo = np.random.default_rng(0).integers(0, 256, (700, 1100, 3), np.uint8)
+    app.estimate(model := WholePhoto(size=64), photo)
+    expected = Image.fromarray(photo).resize((64, 64), Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(model.seen["pixels"][0], expected)
 
 
 def test_fine_stripes_in_12_megapixels_shrink_to_grey_as_in_pillow(app):
@@ -84,24 +100,22 @@ def test_transparency_lies_on_white_as_in_python(app):
 
 
 @every_orientation
-def test_a_camera_frame_gets_what_predict_fast_and_straighten_give(app, network, motorcycle, rotation, mirrored):
+@pytest.mark.parametrize("fast", [False, True], ids=["photo file", "one pass"])
+def test_the_shipped_files_answer_as_in_python(app, shipped, motorcycle, fast, rotation, mirrored):
     shown = crooked(motorcycle, np.random.default_rng([rotation, mirrored]).uniform(-12, 12))
-    frame = stored(shown, rotation, mirrored)
-    rules = Rules()
-    kotlin = app.estimate(network, frame, rotation, rules, mirrored=mirrored)
+    frame, (file, estimator) = stored(shown, rotation, mirrored), shipped[fast]
+    kotlin, python = app.estimate(file, frame, rotation, mirrored=mirrored), estimator.predict(shown)
 
-    python = TiltEstimator(network, fast=True).predict(shown)
-    turn_deg = decide(python.advice, rules).turn_deg
-    assert angles.angle_error([kotlin.tilt_deg, kotlin.turn_deg], [python.tilt_deg, turn_deg]).max() <= 0.1
-    assert kotlin.confidence == pytest.approx(python.confidence, abs=0.002)
-    turn = levelling(*frame.shape[1::-1], turn_deg, orientation=EXIF_ORIENTATIONS[rotation, mirrored])
+    assert (kotlin.tilt_deg, kotlin.confidence) == (python.tilt_deg, python.confidence)
+    assert kotlin.turn_deg == decide(python.advice, Rules()).turn_deg or (fast and not kotlin.turn_deg)
+    turn = levelling(*frame.shape[1::-1], kotlin.turn_deg, orientation=EXIF_ORIENTATIONS[rotation, mirrored])
     np.testing.assert_allclose(kotlin.matrix, turn.matrix, atol=1e-6)
 
 
 @pytest.mark.parametrize("quarters", [0, 1])
-def test_all_views_are_undone_and_averaged(app, network, cameraman, quarters):
+def test_all_views_are_undone_and_averaged(app, shipped, network, cameraman, quarters):
     shown = np.rot90(crooked(cameraman, -6), quarters)
-    kotlin = app.estimate(network, shown, all_views=True)
+    kotlin = app.estimate(shipped[True][0], shown, all_views=True)
     square, tilts, looks = centre_square(Image.fromarray(shown), network.size), np.arange(360), []
     for turns, mirror in itertools.product(range(4), (1, -1)):
         (look,) = network(np.rot90(square[:, ::mirror], turns)[None])

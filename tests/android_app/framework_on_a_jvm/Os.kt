@@ -2,10 +2,7 @@ package android.os
 
 object Build {
     object VERSION {
+        @JvmField
         val SDK_INT = 34
-    }
-
-    object VERSION_CODES {
-        const val O = 26
     }
 }

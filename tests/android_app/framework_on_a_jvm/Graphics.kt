@@ -24,6 +24,7 @@ class Bitmap(val width: Int, val height: Int, val config: Config?, val argb: Int
     companion object {
         val copies = mutableListOf<Bitmap>()
 
+        @JvmStatic
         fun createBitmap(width: Int, height: Int, config: Config) =
             Bitmap(width, height, config, IntArray(width * height))
     }
