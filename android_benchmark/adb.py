@@ -1,6 +1,7 @@
 """The adb client: choosing the phone, running commands on it, and leaving nothing there."""
 
 import os
+import posixpath
 import re
 import shlex
 import shutil
@@ -119,7 +120,7 @@ class Workspace:
     def add(self, file: Path, name: str) -> str:
         """Copies a file over, and returns its path on the phone."""
         path = f"{self._folder}/{name}"
-        self._adb.must(f"mkdir -p {self._folder}")
+        self._adb.must(shlex.join(["mkdir", "-p", posixpath.dirname(path)]))
         self._adb.push(file, path, max(self._timeout_s, 60))
         self._adb.must(shlex.join(["chmod", "755", path]))
         return path

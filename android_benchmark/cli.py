@@ -20,7 +20,7 @@ from tilt_keras.core.commands import make_parser, number, run_program
 from tilt_keras.core.errors import UsageError
 
 PROGRAM = "android-benchmark"
-PHONE_OPTIONS = ("serial", "binary", "cores", "cool_down_s", "flags")
+PHONE_OPTIONS = ("serial", "binary", "npu", "cores", "cool_down_s", "flags")
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
@@ -57,8 +57,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--binary", type=Path, metavar="FILE", help=f"your own benchmark_model (default: LiteRT {LITERT_VERSION}'s)")
     add("--cores", choices=CLUSTERS, help="pin to these cores (default: all)")
     add("--cool-down", dest="cool_down_s", type=seconds, metavar="S", help="longest wait for cooling (default: 120)")
-    add("--no-gpu", action="store_true", help="time the CPU only")
-    add("--no-cpu", action="store_true", help="time the GPU only")
+    add("--npu", type=Path, metavar="DIR", help="also time a Snapdragon's NPU, with Qualcomm's libraries from here")
+    add("--no-gpu", action="store_true", help="leave out the GPU")
+    add("--no-cpu", action="store_true", help="leave out the CPU")
 
     add = parser.add_argument_group("on this computer").add_argument
     add("--host", action="store_true", help="time this computer's CPU instead of a phone")
@@ -90,14 +91,16 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _measure(arguments: argparse.Namespace) -> Results:
-    if arguments.no_cpu and (arguments.threads or arguments.no_gpu):
-        raise UsageError("--no-cpu goes with neither --threads nor --no-gpu.")
+    if arguments.no_cpu and (arguments.threads or (arguments.no_gpu and not arguments.npu)):
+        raise UsageError("--no-cpu goes with neither --threads nor, without --npu, --no-gpu.")
     threads = () if arguments.no_cpu else arguments.threads
     plan = Plan(threads, arguments.rounds, arguments.runs, arguments.warmup, arguments.timeout)
     for_phone = {name: value for name in PHONE_OPTIONS if (value := getattr(arguments, name)) is not None}
     if arguments.host:
         if for_phone or arguments.no_cpu:
-            raise UsageError("--serial, --binary, --cores, --cool-down, --no-cpu and flags after -- need a phone.")
+            raise UsageError(
+                "--serial, --binary, --npu, --cores, --cool-down, --no-cpu and flags after -- need a phone."
+            )
         return time_on_host(arguments.models, plan, cpu_time=arguments.cpu_time)
     if arguments.cpu_time:
         raise UsageError("--cpu-time needs --host.")

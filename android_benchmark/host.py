@@ -20,7 +20,7 @@ from absl import logging
 
 from android_benchmark.benchmark_model import complaint
 from android_benchmark.results import Results, Target
-from android_benchmark.timing import ModelFile, Plan, Setting, Timing, Trial, read_models, run_rounds
+from android_benchmark.timing import INPUT_RANGES, ModelFile, Plan, Setting, Timing, Trial, read_models, run_rounds
 from tilt_keras.core.errors import UsageError
 
 WORKER = Path(__file__).with_name("host_worker.py")
@@ -40,7 +40,7 @@ def time_on_host(
             raise UsageError("--cpu-time needs --threads 1, and a finer clock than Windows has.")
         plan = replace(plan, threads=(1,))
     models = read_models(files)
-    settings = plan.settings(os.cpu_count(), gpu=False)
+    settings = plan.settings(os.cpu_count())
     target = Target(
         kind="host",
         name="",
@@ -55,7 +55,7 @@ def time_on_host(
     def time_in_turns(order: Sequence[ModelFile], setting: Setting) -> list[Trial]:
         # Fresh processes each round, so that a lucky memory layout counts as noise and not as a difference.
         with ExitStack() as stack:
-            processes = [HostProcess(stack, model.path, setting.threads, plan) for model in order]
+            processes = [HostProcess(stack, model, setting.threads, plan) for model in order]
             for done in range(0, plan.runs, RUNS_PER_TURN):
                 for process in processes:
                     process.run(min(RUNS_PER_TURN, plan.runs - done))
@@ -73,8 +73,9 @@ def time_on_host(
 class HostProcess:
     """One warm `host_worker`, which ends with `stack`. After a failure it does no more, and its trial says why."""
 
-    def __init__(self, stack: ExitStack, file: Path, threads: int, plan: Plan) -> None:
-        command = [sys.executable, "-P", str(WORKER), str(file), str(threads), str(plan.warmup_s)]
+    def __init__(self, stack: ExitStack, model: ModelFile, threads: int, plan: Plan) -> None:
+        ranges = json.dumps({name: INPUT_RANGES[name] for name in model.input_shapes})
+        command = [sys.executable, "-P", str(WORKER), str(model.path), str(threads), str(plan.warmup_s), ranges]
         self._log = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._process = stack.enter_context(Popen(command, bufsize=0, stdin=PIPE, stdout=PIPE, stderr=self._log))
         stack.callback(self._process.kill)

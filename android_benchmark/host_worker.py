@@ -1,7 +1,7 @@
 """Runs one model in a process of its own, which keeps its memory apart and its crashes from the caller.
 
-Run as a script with the model, the threads and the warm-up seconds. It prints a line of JSON once it is warm, and
-then another for each number of runs that it reads.
+Run as a script with the model, the threads, the warm-up seconds, and JSON with the ranges of any named inputs. It
+prints a line of JSON once it is warm, and then another for each number of runs that it reads.
 """
 
 import json
@@ -14,13 +14,13 @@ import psutil
 from ai_edge_litert.interpreter import Interpreter
 
 
-def main(file: str, threads: int, warmup_s: float) -> None:
+def main(file: str, threads: int, warmup_s: float, ranges: dict[str, list[int]]) -> None:
     idle_bytes = psutil.Process().memory_info().rss
     started = time.perf_counter()
     interpreter = Interpreter(model_path=file, num_threads=threads)
     interpreter.allocate_tensors()
     startup_ms = 1000 * (time.perf_counter() - started)
-    inputs = _inputs(interpreter)
+    inputs = _inputs(interpreter, ranges)
     warm_at = time.perf_counter() + warmup_s
     first_run_ms = _run(interpreter, inputs)[0]
     while time.perf_counter() < warm_at:
@@ -35,14 +35,14 @@ def main(file: str, threads: int, warmup_s: float) -> None:
         _say([_run(interpreter, inputs) for _ in range(int(line))])
 
 
-def _inputs(interpreter: Interpreter) -> dict[int, np.ndarray]:
+def _inputs(interpreter: Interpreter, ranges: dict[str, list[int]]) -> dict[int, np.ndarray]:
     random = np.random.default_rng(0)
     inputs = {}
     for tensor in interpreter.get_input_details():
         # Wide integers are usually indices, and only 0 is sure to be in range.
         dtype = np.dtype(tensor["dtype"])
-        highest = 127 if dtype.kind == "f" or dtype.itemsize == 1 else 0
-        inputs[tensor["index"]] = random.uniform(0, highest, tensor["shape"]).astype(dtype)
+        low, high = ranges.get(tensor["name"], [0, 127 if dtype.kind == "f" or dtype.itemsize == 1 else 0])
+        inputs[tensor["index"]] = random.uniform(low, high, tensor["shape"]).astype(dtype)
     return inputs
 
 
@@ -75,6 +75,6 @@ def _say(message: Any) -> None:
 
 if __name__ == "__main__":
     try:
-        main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]))
+        main(sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), json.loads(sys.argv[4]))
     except (ValueError, RuntimeError, MemoryError) as error:
         sys.exit(f"ERROR: {' '.join(str(error).split())}")

@@ -128,7 +128,7 @@ def _row_record(row: Row, max_ms: float | None) -> dict[str, Any]:
         "name": row.model.name,
         "size_bytes": row.model.size_bytes,
         "sha256": row.model.sha256,
-        "asked_for": "GPU" if row.setting.gpu else "CPU",
+        "asked_for": row.setting.chip,
         "threads": row.setting.threads,
     }
     if row.figures is None:
@@ -145,7 +145,7 @@ def _trial_records(row: Row) -> list[dict[str, Any]]:
 
 
 def _log_name(row: Row, round_number: int) -> str:
-    asked = "gpu" if row.setting.gpu else f"cpu{row.setting.threads}"
+    asked = f"cpu{row.setting.threads}" if row.setting.chip == "CPU" else row.setting.chip.lower()
     return f"logs/model{row.model.number}-asked-{asked}-round{round_number}.txt"
 
 

@@ -92,7 +92,7 @@ class Row:
 
     @property
     def fell_back(self) -> bool:
-        return self.setting.gpu and self.figures is not None and "GPU" not in self.figures.ran_on
+        return self.setting.chip != "CPU" and self.figures is not None and self.setting.chip not in self.figures.ran_on
 
     @property
     def label(self) -> str:
@@ -196,8 +196,8 @@ def _rounds_to_use(row: Row) -> dict[int, Timing]:
 
 
 def _versus(own: dict[int, Timing], ran_on: str, baseline: Row | None) -> Comparison | None:
-    # A fallback against a run on the GPU would compare the chips, not the models.
-    if not (baseline and baseline.figures) or ("GPU" in baseline.figures.ran_on) != ("GPU" in ran_on):
+    # A fallback against a run on an accelerator would compare the chips, not the models.
+    if not (baseline and baseline.figures) or baseline.figures.ran_on.split()[0] != ran_on.split()[0]:
         return None
     base = _rounds_to_use(baseline)
     pairs = [(base[number].typical_ms, own[number].typical_ms) for number in own if number in base]
@@ -215,7 +215,7 @@ def _notes(rows: Sequence[Row]) -> Iterator[str]:
         if row.figures is None:
             continue
         if row.fell_back:
-            yield f"{row.model.name} asked for the GPU and ran on the {row.figures.ran_on}. See its log."
+            yield f"{row.model.name} asked for the {row.setting.chip} and ran on the {row.figures.ran_on}. See its log."
         if row.figures.median_ms is None:
             yield "This benchmark_model prints no percentiles, so means stand in for medians."
         if row.figures.used_disturbed_rounds:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from absl import logging
+from ai_edge_litert import schema_py_generated as schema
 from tqdm import tqdm
 
 from android_benchmark.device import Heat
@@ -15,17 +16,19 @@ from tilt_keras.core.errors import TiltError, UsageError
 
 DEFAULT_THREADS = (1, 2, 4)
 FILE_IDENTIFIER = b"TFL3"
+# tilt_photo.tflite divides by its aspect and looks pixels up by the result, so it cannot take just any random number.
+INPUT_RANGES = {"pixels": (0, 255), "aspect": (1, 2)}
 
 
 @dataclass(frozen=True)
 class Setting:
-    """One way to run a model. With `gpu`, the threads run whatever the GPU leaves."""
+    """One way to run a model. On the "GPU" or "NPU", the threads run whatever that leaves."""
 
     threads: int
-    gpu: bool = False
+    chip: str = "CPU"
 
     def __str__(self) -> str:
-        return "GPU" if self.gpu else f"CPU, {self.threads} thread{'s' * (self.threads > 1)}"
+        return f"CPU, {self.threads} thread{'s' * (self.threads > 1)}" if self.chip == "CPU" else self.chip
 
 
 @dataclass(frozen=True)
@@ -42,25 +45,27 @@ class Plan:
         if min(self.rounds, self.runs, *(self.threads or ())) < 1:
             raise UsageError("Rounds, runs and threads must each be at least 1.")
 
-    def settings(self, cores: int | None, gpu: bool) -> list[Setting]:
+    def settings(self, cores: int | None, accelerators: Sequence[str] = ()) -> list[Setting]:
         threads = self.threads
         if threads is None:
             threads = tuple(count for count in DEFAULT_THREADS if cores is None or count <= cores)
         settings = [Setting(count) for count in dict.fromkeys(threads)]
-        if gpu:
-            settings.append(Setting(1, gpu=True))
+        settings += [Setting(1, chip) for chip in accelerators]
         if not settings:
-            raise UsageError("With neither the CPU nor the GPU there is nothing to time.")
+            raise UsageError("With neither the CPU, the GPU nor the NPU there is nothing to time.")
         return settings
 
 
 @dataclass(frozen=True)
 class ModelFile:
+    """`input_shapes` are by name, and only those of a file whose inputs have to lie in `INPUT_RANGES`."""
+
     number: int
     path: Path
     name: str
     size_bytes: int
     sha256: str
+    input_shapes: dict[str, list[int]] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -134,8 +139,19 @@ def read_models(paths: Sequence[str | os.PathLike[str]]) -> list[ModelFile]:
         content = file.read_bytes()
         if content[4:8] != FILE_IDENTIFIER:
             raise TiltError(f"{file} is not a .tflite file. `tilt-keras export` makes one from a run.")
-        models.append(ModelFile(number, file, name, len(content), hashlib.sha256(content).hexdigest()))
+        digest = hashlib.sha256(content).hexdigest()
+        models.append(ModelFile(number, file, name, len(content), digest, _photo_inputs(content)))
     return models
+
+
+def _photo_inputs(content: bytes) -> dict[str, list[int]]:
+    try:
+        graph = schema.Model.GetRootAs(content).Subgraphs(0)
+        tensors = map(graph.Tensors, graph.InputsAsNumpy().tolist())
+        shapes = {tensor.Name().decode(): tensor.ShapeAsNumpy().tolist() for tensor in tensors}
+    except Exception:  # damage can make the reader raise anything, and LiteRT will name it in the model's own row
+        return {}
+    return shapes if shapes.keys() == INPUT_RANGES.keys() else {}
 
 
 def _distinct_names(files: Sequence[Path]) -> list[str]:

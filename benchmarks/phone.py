@@ -13,7 +13,7 @@ def main() -> None:
 
     print("Preparing the models to compare with. The first time takes about a minute.", file=sys.stderr)
     models = [stock_mobilenet(224, int8=False), stock_mobilenet(224, int8=True), paper_model()]
-    models += [shipped_file("tilt_fp16.tflite"), shipped_file("tilt_int8.tflite")]
+    models += [shipped_file(f"tilt_{kind}.tflite") for kind in ("fp16", "int8", "photo")]
     sys.exit(subprocess.call([sys.executable, "-m", "android_benchmark", *map(str, models), *sys.argv[1:]]))
 
 

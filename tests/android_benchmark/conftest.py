@@ -79,14 +79,30 @@ def make_trial():
 def make_results():
     """Results from each model's name and trials."""
 
-    def make(trials_by_name, gpu=False):
+    def make(trials_by_name, chip="CPU"):
         trials = {
-            (ModelFile(number, Path(name), name, 1000, "0" * 64), Setting(1, gpu)): series
+            (ModelFile(number, Path(name), name, 1000, "0" * 64), Setting(1, chip)): series
             for number, (name, series) in enumerate(trials_by_name.items(), start=1)
         }
         return Results.of(Target("emulator", "Test", "none", "Android 15", "x86_64", "none"), Plan(), trials)
 
     return make
+
+
+@pytest.fixture
+def qualcomm_sdk(tmp_path):
+    """Laid out as Qualcomm's SDK is, with LiteRT's two libraries put at its top. The files are ELF headers."""
+    names = {
+        (".", 183): "LiteRtDispatch_Qualcomm LiteRtCompilerPlugin_Qualcomm",
+        ("lib/aarch64-android", 183): "QnnSystem QnnHtp QnnHtpPrepare QnnHtpV75Stub QnnGpu",
+        ("lib/hexagon-v75/unsigned", 164): "QnnHtpV75Skel QnnSystem QnnSaver",
+        ("lib/x86_64-linux-clang", 62): "QnnSystem QnnHtp",
+    }
+    for (place, machine), stems in names.items():
+        (folder := tmp_path / "qairt sdk" / place).mkdir(parents=True)
+        for stem in stems.split():
+            (folder / f"lib{stem}.so").write_bytes(b"\x7fELF" + bytes(14) + bytes([machine, 0]))
+    return tmp_path / "qairt sdk"
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ exits, the kernel ends everything that it started.
 
 The job in its argument has `adb`, `work` and `arguments`, and may have:
   addresses  what the adb server connects to; two names for the one adbd make two devices
+  program    what takes the arguments, in the place of android-benchmark
   env        more variables for the command and the device's shell
   once_hung  "interrupt", "terminate" or "unplug", done when the stand-in binary hangs
 """
@@ -144,7 +145,7 @@ def main(job):
     # A shell that starts the tests in the background leaves SIGINT ignored, and children would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     command = subprocess.Popen(
-        [sys.executable, "-m", "android_benchmark", *job["arguments"]],
+        [*job.get("program", [sys.executable, "-m", "android_benchmark"]), *job["arguments"]],
         env=env,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,

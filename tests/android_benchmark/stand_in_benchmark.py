@@ -1,6 +1,7 @@
 """Stands in for benchmark_model: really runs the pushed model, and reports in the classic binary's words.
 
-It has no GPU, so it falls back to the CPU and exits 0, as the real one can. From call HANG_FROM on, it hangs.
+It has no GPU, so it falls back to the CPU and exits 0, as the real one can. It claims the NPU if it can find the
+libraries where LiteRT would look. From call HANG_FROM on, it hangs.
 """
 
 import hashlib
@@ -12,8 +13,11 @@ import sys
 import time
 from pathlib import Path
 
-# Both real binaries define each of these.
-KNOWN = ("--graph", "--num_threads", "--use_gpu", "--num_runs", "--warmup_min_secs")
+# LiteRT's binary defines each of these.
+KNOWN = (
+    *("--graph", "--num_threads", "--use_gpu", "--num_runs", "--warmup_min_secs", "--input_layer_value_range"),
+    *("--gpu-precision", "--use_npu", "--dispatch_library_path", "--compiler_plugin_library_path"),
+)
 flags = dict(argument.split("=", 1) for argument in sys.argv[1:])
 work = Path(os.environ["WORK"])
 content = Path(flags["--graph"]).read_bytes()
@@ -30,6 +34,7 @@ if len((work / "calls").read_text().splitlines()) >= int(os.environ.get("HANG_FR
     (work / "hung").touch()
     signal.pause()
 
+import numpy as np  # noqa: E402
 from ai_edge_litert.interpreter import Interpreter  # noqa: E402
 
 
@@ -44,6 +49,18 @@ try:
     startup = microseconds(interpreter.allocate_tensors)
 except RuntimeError as error:
     sys.exit(f"ERROR: {error}\nERROR: Benchmarking failed.")
+ranges = {name: span for name, *span in (p.split(",") for p in flags.get("--input_layer_value_range", "").split(":"))}
+for tensor in interpreter.get_input_details():
+    values = np.random.default_rng(0).uniform(*map(float, ranges.get(tensor["name"], (-0.5, 0.5))), tensor["shape"])
+    interpreter.set_tensor(tensor["index"], values.astype(tensor["dtype"]))
+places = {
+    "libLiteRtDispatch_Qualcomm.so": flags.get("--dispatch_library_path"),
+    "libLiteRtCompilerPlugin_Qualcomm.so": flags.get("--compiler_plugin_library_path"),
+    "libQnnHtp.so": os.environ.get("LD_LIBRARY_PATH"),
+    f"libQnnHtpV{os.environ.get('HEXAGON', 75)}Skel.so": os.environ.get("ADSP_LIBRARY_PATH"),
+}
+if flags.get("--use_npu") == "true" and all(Path(folder or "", name).exists() for name, folder in places.items()):
+    print("VERBOSE: Replacing 1 out of 1 node(s) with delegate (DispatchDelegate) node, for subgraph 0.")
 first = microseconds(interpreter.invoke)
 times = sorted(microseconds(interpreter.invoke) for _ in range(int(flags["--num_runs"])))
 mean = statistics.fmean(times)

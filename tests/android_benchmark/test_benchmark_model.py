@@ -1,3 +1,4 @@
+import hashlib
 import http.server
 import random
 import threading
@@ -5,7 +6,9 @@ import threading
 import pytest
 
 from android_benchmark.benchmark_model import (
+    Download,
     RunFailed,
+    benchmark_flags,
     check_binary,
     hardware,
     ignored_flags,
@@ -13,6 +16,7 @@ from android_benchmark.benchmark_model import (
     parse_delegates,
     parse_timing,
 )
+from android_benchmark.timing import Plan, Setting, read_models
 from tilt_keras.core.errors import TiltError
 
 # runs, mean, median, p95, start-up, memory, delegates, hardware
@@ -120,6 +124,32 @@ def test_the_hardware_is_what_took_the_nodes(log, ran_on):
     assert hardware(parse_delegates(log)) == ran_on
 
 
+@pytest.mark.parametrize(
+    ("after_compiling", "shares"),
+    [
+        (replacing(1, 1, "DispatchDelegate"), {"NPU": 1}),
+        (replacing(2, 12, "DispatchDelegate") + replacing(4, 12, "XNNPack"), {"NPU": 0.95, "XNNPACK": 0.02}),
+        ("ERROR: Failed to apply compiler plugins\n" + replacing(200, 200, "XNNPack"), {"XNNPACK": 1}),
+    ],
+)
+def test_the_npus_share_counts_the_models_own_nodes_and_needs_the_delegate(after_compiling, shares):
+    compiled = "INFO: Partitioned subgraph<0>, selected 190 ops, from a total of 200 ops. resulted in 2 partitions.\n"
+    assert parse_delegates(compiled + after_compiling) == shares
+
+
+@pytest.mark.parametrize(
+    ("chip", "passed", "precision"),
+    [
+        ("GPU", [], ["--gpu-precision=fp32", "--gpu_precision_loss_allowed=false"]),
+        ("GPU", ["--gpu-precision=fp16"], ["--gpu-precision=fp16"]),
+        ("CPU", [], []),
+    ],
+)
+def test_the_gpu_is_asked_for_32_bits_unless_the_user_says_otherwise(make_model, chip, passed, precision):
+    flags = benchmark_flags("graph", *read_models([make_model()]), Setting(1, chip), Plan(), passed)
+    assert [flag for flag in flags if "precision" in flag] == precision
+
+
 def test_flags_that_the_binary_ignored_are_named():
     assert ignored_flags("WARN: Unconsumed cmdline flags: --use_npu=true --a-b=c--d\r\n") == ["--use_npu", "--a-b"]
 
@@ -130,8 +160,10 @@ PHONE = ("arm64-v8a", "armeabi-v7a")
 ANSWERS = {
     "/good": (200, ARM64, len(ARM64)),
     "/missing": (404, b"", 0),
-    "/cut-short": (200, ARM64, 2 * len(ARM64)),
+    "/cut-short": (200, ARM64[:60], len(ARM64)),
     "/login-page": (200, b"<html>", 6),
+    "/changed": (200, ARM64[:-1] + b"x", len(ARM64)),
+    "/longer": (200, ARM64 + b"x", len(ARM64) + 1),
 }
 
 
@@ -150,25 +182,33 @@ def server(tmp_path, monkeypatch):
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as running:
         threading.Thread(target=running.serve_forever, args=(0.01,)).start()
-        yield f"http://127.0.0.1:{running.server_port}"
+        known = len(ARM64), hashlib.sha256(ARM64).hexdigest()[:8]
+        yield lambda path: Download(f"http://127.0.0.1:{running.server_port}{path}", *known)
         running.shutdown()
 
 
 def test_the_binary_is_downloaded_once(server):
-    assert official_binary(PHONE, f"{server}/good").read_bytes() == ARM64
-    assert official_binary(PHONE, f"{server}/missing").read_bytes() == ARM64
+    assert official_binary(PHONE, server("/good")).read_bytes() == ARM64
+    assert official_binary(PHONE, server("/missing")).read_bytes() == ARM64
 
 
-@pytest.mark.parametrize("path", ["/missing", "/cut-short", "/login-page"])
-def test_a_failed_download_gives_advice_and_caches_nothing(server, tmp_path, path):
+def test_a_cached_file_that_does_not_match_is_never_used(server):
+    official_binary(PHONE, server("/good")).write_bytes(ANSWERS["/changed"][1])
+    with pytest.raises(TiltError, match="did not answer with the known file"):
+        official_binary(PHONE, server("/changed"))
+    assert official_binary(PHONE, server("/good")).read_bytes() == ARM64
+
+
+@pytest.mark.parametrize("path", sorted(ANSWERS.keys() - {"/good"}))
+def test_a_failed_or_wrong_download_gives_advice_and_caches_nothing(server, tmp_path, path):
     with pytest.raises(TiltError, match="--binary"):
-        official_binary(PHONE, server + path)
+        official_binary(PHONE, server(path))
     assert not [file for file in tmp_path.rglob("*") if file.is_file()]
 
 
 def test_a_phone_with_another_abi_is_told_to_bring_its_own_binary(server):
     with pytest.raises(TiltError, match="build for armeabi-v7a with --binary"):
-        official_binary(["armeabi-v7a"], f"{server}/good")
+        official_binary(["armeabi-v7a"], server("/good"))
 
 
 @pytest.mark.parametrize(("content", "reason"), [(ARM64, "built for arm64-v8a"), (b"PK\x03\x04", "not its APK")])

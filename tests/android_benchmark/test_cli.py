@@ -69,6 +69,8 @@ def test_a_wrong_call_exits_with_2(command, make_model):
     [
         ("--host --cores big", "need a phone"),
         ("--host -- --use_npu=true", "need a phone"),
+        ("--host --npu .", "need a phone"),
+        ("--npu . -- --use_npu=false", "sets --use_npu itself"),
         ("--cpu-time", "needs --host"),
         ("--host --cpu-time --threads 2", "needs --threads 1"),
         ("--no-cpu --no-gpu", "neither"),

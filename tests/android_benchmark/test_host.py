@@ -4,6 +4,7 @@ import pytest
 
 from android_benchmark import Plan, time_on_host
 from android_benchmark.host import waited_for_a_core
+from tilt_keras.core.shipped import shipped_file
 
 QUICK = {"threads": (1,), "runs": 7, "warmup_s": 0}
 
@@ -28,6 +29,14 @@ def test_processor_time_uses_one_thread_and_says_so(make_model):
     logged = sorted(float(line.split()[1]) for line in row.trials[0].log.splitlines()[-3:])
     assert row.figures.median_ms == pytest.approx(logged[1], abs=1e-4)
     assert (row.label, results.target.details["clock"]) == ("CPU, 1 thread", "processor")
+
+
+def test_the_two_input_photo_file_is_timed_and_a_file_cut_short_fails_alone(tmp_path):
+    photo = shipped_file("tilt_photo.tflite")
+    (damaged := tmp_path / "cut.tflite").write_bytes(photo.read_bytes()[:40])
+    timed, failed = time_on_host([photo, damaged], Plan(threads=(1,), rounds=1, runs=2, warmup_s=0)).rows
+    assert (list(timed.model.input_shapes), timed.trials[0].timing.runs) == (["pixels", "aspect"], 2)
+    assert "cannot run it" in failed.error
 
 
 def test_a_model_that_will_not_load_is_tried_once_and_gives_no_number(make_model):

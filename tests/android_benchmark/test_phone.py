@@ -3,10 +3,9 @@
 import hashlib
 import json
 import os
+import sys
 
 import pytest
-
-from android_benchmark.benchmark_model import LITERT_VERSION
 
 QUICK = ("--binary", "stand_in", "--threads", "1", "--rounds", "1", "--runs", "3", "--no-gpu")
 
@@ -26,6 +25,7 @@ def test_models_are_pushed_interleaved_reported_and_removed(on_device, make_mode
     a, b = (hashlib.sha256(file.read_bytes()).hexdigest() for file in (first, second))
     assert [call["sha256"] for call in outcome["calls"]] == [a, b, a, b, b, a, b, a]
     assert [call["flags"]["--use_gpu"] for call in outcome["calls"]] == ["false", "false", "true", "true"] * 2
+    assert [call["flags"].get("--gpu-precision") for call in outcome["calls"]] == [None, None, "fp32", "fp32"] * 2
     assert outcome["calls"][0]["flags"]["--num_threads"] == "2"
     assert {call["flags"]["--note"] for call in outcome["calls"]} == {note}
     assert not (tmp_path / "made").exists()
@@ -44,22 +44,40 @@ def test_models_are_pushed_interleaved_reported_and_removed(on_device, make_mode
     assert all("count=7 " in log for log in logs)
 
 
-def test_the_cached_binary_runs_pinned_to_the_big_cores_of_the_chosen_device(on_device, make_model, tmp_path):
+def test_the_binary_runs_pinned_to_the_big_cores_of_the_chosen_device(on_device, make_model):
     cores = os.sched_getaffinity(0)
     if len(cores) < 2:
         pytest.skip("one core cannot be both big and little")
-    cached = tmp_path / "cache" / "benchmark-model" / f"{LITERT_VERSION}-arm64-v8a"
-    cached.parent.mkdir(parents=True)
-    cached.symlink_to(tmp_path / "stand_in")
     outcome = on_device(
         make_model(),
-        *("--rounds", "1", "--no-gpu", "--cores", "big"),
+        *("--binary", "stand_in", "--rounds", "1", "--no-gpu", "--cores", "big"),
         addresses=["127.0.0.1", "localhost"],
         env={"ANDROID_SERIAL": "localhost:6520"},
     )
     assert outcome["status"] == 0, outcome["stderr"]
     assert [call["cores"] for call in outcome["calls"]] == [[max(cores)]]
     assert f"big cores ({max(cores)})" in outcome["stdout"]
+
+
+@pytest.mark.parametrize(("generation", "ran_on"), [("75", "NPU"), ("79", "CPU")])
+def test_the_npu_row_says_whether_the_npu_took_the_graph(on_device, make_model, qualcomm_sdk, generation, ran_on):
+    outcome = on_device(make_model(), *QUICK, "--npu", qualcomm_sdk, "--json", env={"HEXAGON": generation})
+    assert (outcome["status"], outcome["left_files"]) == (0, []), outcome["stderr"]
+    assert [(row["asked_for"], row["ran_on"]) for row in rows(outcome)] == [("CPU", "CPU"), ("NPU", ran_on)]
+    assert ["--use_npu" in call["flags"] for call in outcome["calls"]] == [False, True]
+
+
+def test_make_benchmark_times_the_shipped_files_and_gives_the_photo_file_a_real_shape(on_device, make_model, tmp_path):
+    # Converting the real baselines would take a minute.
+    (tmp_path / "exports").mkdir()
+    for name in ("mobilenet_v3_224_fp32", "mobilenet_v3_224_int8", "sa_mobilenet_paper_fp32"):
+        make_model(f"exports/baselines/{name}.tflite")
+    outcome = on_device(*QUICK, "--json", program=[sys.executable, "-m", "benchmarks.phone"])
+    assert outcome["status"] == 0, outcome["stderr"]
+    ranges = [call["flags"].get("--input_layer_value_range") for call in outcome["calls"]]
+    by_name = {row["name"]: given for row, given in zip(rows(outcome), ranges, strict=True)}
+    assert (by_name["tilt_photo.tflite"], by_name["tilt_int8.tflite"]) == ("pixels,0,255:aspect,1,2", None)
+    assert rows(outcome)[0]["notes"] == []
 
 
 def test_a_model_that_will_not_load_fails_alone(on_device, make_model):

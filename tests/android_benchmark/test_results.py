@@ -31,17 +31,20 @@ def test_figures_that_had_to_use_throttled_rounds_are_starred(make_results, make
     ],
 )
 def test_a_run_that_asked_for_the_gpu_is_labelled_by_what_ran(make_results, make_trial, delegates, label, nodes):
-    line = cells(make_results({"a": [make_trial(5, delegates=delegates)]}, gpu=True).rows[0])
+    line = cells(make_results({"a": [make_trial(5, delegates=delegates)]}, chip="GPU").rows[0])
     assert (line[1], line[-2]) == (label, nodes)
 
 
-def test_a_fallback_is_not_compared_with_a_run_on_the_gpu(make_results, make_trial):
-    results = make_results({"a": [make_trial(5, delegates={"GPU": 1.0})], "b": [make_trial(50)]}, gpu=True)
-    assert results.rows[1].figures.versus is None
+@pytest.mark.parametrize("chip", ["GPU", "NPU"])
+def test_a_fallback_is_named_and_not_compared_with_a_run_on_the_accelerator(make_results, make_trial, chip):
+    whole, part = ([make_trial(5, delegates={chip: share})] for share in (1.0, 0.5))
+    results = make_results({"a": whole, "b": [make_trial(50)], "c": part}, chip=chip)
+    assert [bool(row.figures.versus) for row in results.rows] == [False, False, True]
+    assert results.notes == [f"b asked for the {chip} and ran on the CPU. See its log."]
 
 
 def test_rounds_on_different_hardware_are_not_pooled(make_results, make_trial):
-    results = make_results({"a": [make_trial(5, delegates={"GPU": 1.0}), make_trial(50)]}, gpu=True)
+    results = make_results({"a": [make_trial(5, delegates={"GPU": 1.0}), make_trial(50)]}, chip="GPU")
     assert "ran on CPU and on GPU" in results.failures()[0]
 
 
