@@ -29,7 +29,7 @@ def as_from_a_camera(photo: Image.Image, grain: np.ndarray) -> Image.Image:
 def tilts_by_method(estimator: TiltEstimator, file: Path) -> dict[str, float]:
     sides = (estimator.network.size,) * 2
     with Image.open(file) as photo:
-        aspect = np.float32([photo.width / photo.height])
+        aspect = np.array([photo.width / photo.height], np.float32)
         squares = {
             # tests/android_app holds TiltEstimator.kt's square equal to this one, byte for byte.
             "TiltEstimator.kt": photo.resize(sides, Image.Resampling.BILINEAR),

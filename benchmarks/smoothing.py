@@ -22,7 +22,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     estimator, video = TiltEstimator(arguments.model, fast=True), cv2.VideoCapture(str(arguments.video))
-    still, swaying = [], []
+    still: list[tuple[float, ...]] = []
+    swaying: list[tuple[float, ...]] = []
     while len(still) < arguments.frames and (frame := video.read()[1]) is not None:
         picture, time_s = Image.fromarray(frame[..., ::-1]), len(still) / video.get(cv2.CAP_PROP_FPS)
         for series, turn in ((still, 0), (swaying, SWAY_DEG * np.sin(2 * np.pi * time_s / SWAY_PERIOD_S))):

@@ -41,4 +41,5 @@ fun measure(estimator: TiltEstimator, frame: Bitmap): Tilt {
     return estimator.estimate(frame, rotationDegrees = 0, mirrored = false, allViews = true, rules = rules)
 }
 
-fun onASlider(tilt: Tilt): Triple<Int, Int, Matrix> = tilt.frame.levelling(2.5).run { Triple(width, height, toMatrix()) }
+fun onASlider(tilt: Tilt): Triple<Int, Int, Matrix> =
+    tilt.frame.levelling(2.5).run { Triple(width, height, toMatrix()) }
