@@ -21,6 +21,9 @@ def test_the_wheel_alone_measures_a_photo(tmp_path, stand_in):
         assert "tilt_deg" in json.loads(subprocess.check_output([*call, *flags], cwd=tmp_path, env=environment))
     output = subprocess.check_output([*call, "--fast", "--model", stand_in], cwd=tmp_path, env=environment)
     assert json.loads(output)["tilt_deg"] == pytest.approx(6, abs=1)
+    call = [sys.executable, "-m", "tilt_keras.detection", "detect", "--json", "a.jpg"]
+    assert "detections" in json.loads(subprocess.check_output(call, cwd=tmp_path, env=environment))
+    assert (tmp_path / "site/tilt_keras/shipped/underwater/weights.npz").is_file()  # for --init shipped
     (about,) = (tmp_path / "site").glob("*.dist-info")
     assert "AND LicenseRef-Research-Only-Weights" in (about / "METADATA").read_text(encoding="utf-8")
     assert "non-commercial research only" in (about / "licenses/LICENSE-WEIGHTS").read_text()

@@ -1,10 +1,14 @@
 """What a detector finds in one image, and how its classes are matched with those of another model or set."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+# Soft hyphens, zero-width spaces and direction marks, which come along when a name is pasted. Joiners change letters.
+INVISIBLE = dict.fromkeys(map(ord, "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"))
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,16 @@ def areas_of(boxes: np.ndarray) -> np.ndarray:
     return np.prod(boxes[..., 2:] - boxes[..., :2], axis=-1)
 
 
+def plain_name(name: str) -> str:
+    """One spelling for class names that look the same, however their accents and spaces were typed."""
+    return " ".join(unicodedata.normalize("NFC", name.translate(INVISIBLE)).split())
+
+
 def indices_in(known: Sequence[str], names: Iterable[str]) -> list[int | None]:
-    """Each name's place among the known ones. Failing an exact match, letter case and outer spaces are ignored."""
+    """Each name's place among the known ones. Failing an exact match, `plain_name` in any letter case counts."""
     exact = {name: index for index, name in enumerate(known)}
-    folded = {name.strip().casefold(): index for name, index in exact.items()}
-    return [exact.get(name, folded.get(name.strip().casefold())) for name in names]
+    folded = {plain_name(name).casefold(): index for name, index in exact.items()}
+    return [exact.get(name, folded.get(plain_name(name).casefold())) for name in names]
 
 
 def detection_records(found: Detections, class_names: Sequence[str]) -> list[dict[str, Any]]:

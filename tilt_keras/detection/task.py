@@ -13,7 +13,7 @@ from absl import logging
 
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.detection import presets
-from tilt_keras.detection.detections import areas_of
+from tilt_keras.detection.detections import areas_of, plain_name
 from tilt_keras.detection.detector import Canvas
 from tilt_keras.detection.labels.annotations import LabelledSet, Splits
 from tilt_keras.detection.labels.datasets import name_within, open_splits
@@ -99,7 +99,7 @@ class DetectionTask(Task):
 
     @staticmethod
     def check_data(settings: DetectorSettings, data: Splits) -> None:
-        if data.train.class_names != settings.class_names:
+        if data.train.class_names != tuple(map(plain_name, settings.class_names)):
             raise TiltError(
                 "The data has other classes than the run began with. Name a new folder with --run; to go on from the "
                 "run's weights, add it as --init."

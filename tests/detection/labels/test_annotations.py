@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from tests.detection.labels.writers import Sample, rows, samples, write_coco, write_image
+from tests.detection.labels.writers import Sample, rows, samples, write_coco, write_image, write_voc
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.labels.datasets import open_split, open_splits
+from tilt_keras.detection.labels.datasets import open_split, open_splits, with_classes
 
 
 def shown_box(size, orientation):
@@ -78,3 +78,12 @@ def test_training_does_without_a_few_images_but_a_score_does_not(tmp_path, caplo
 def test_a_set_without_objects_is_refused(tmp_path):
     with pytest.raises(TiltError, match="no labelled objects"):
         open_split(str(write_coco(tmp_path / "a.json", tmp_path, [Sample("a.jpg", boxes=())])))
+
+
+@pytest.mark.parametrize("other", ["e\u0301toile de mer", "étoile\u00a0de  mer", "\ufeffétoile de\u202fmer\u200b"])
+def test_names_that_look_the_same_are_one_class_in_labels_and_models(tmp_path, other):
+    name = "étoile de mer"
+    write_voc(tmp_path, tmp_path, [Sample("a.jpg", boxes=((name, 1, 2, 30, 40), (other, 40, 2, 70, 40)))])
+    labelled = open_split(str(tmp_path))
+    assert labelled.class_names == (name,) and labelled.images[0].classes.tolist() == [0, 0]
+    assert with_classes(labelled, ["crab", other]).images[0].classes.tolist() == [1, 1]

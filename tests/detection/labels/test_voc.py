@@ -112,3 +112,15 @@ def test_a_stated_file_name_finds_an_image_but_never_takes_anothers(tmp_path, ca
     write(tmp_path / "a.xml", voc_text(Sample("a.jpg")))
     with pytest.raises(TiltError, match=r"1\.jpg: no such file"):
         open_split(str(tmp_path))
+
+
+def test_objects_are_found_inside_a_wrapper(tmp_path):
+    write_image(tmp_path / "a.jpg")
+    text = voc_text(Sample("a.jpg"))
+    write(tmp_path / "a.xml", text.replace("<object>", "<objects><object>").replace("</object>", "</object></objects>"))
+    assert rows(open_split(str(tmp_path))) == FISH
+
+
+def test_a_box_under_another_tag_is_an_error_and_no_empty_image(edited):
+    with pytest.raises(TiltError, match="line 4: this <bndbox> is not inside an <object>"):
+        edited("object>", "item>")

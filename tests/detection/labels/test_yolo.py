@@ -53,11 +53,18 @@ def test_keypoints_are_not_taken_for_a_polygon(labelled_as):
         ("1 .5 .5 -.1 .1", "negative"),
         ("1 .5 .5 .1", "has 4 values"),
         ("1 .5 .5 .1 .1 0.97", "has 6 values"),
+        ("1 .5 .5 .1 .1 1.0", "has 6 values"),
     ],
 )
 def test_a_broken_row_names_its_file_and_line(labelled_as, row, reason):
     with pytest.raises(TiltError, match=rf"a\.txt, line 3: .*{reason}"):
         labelled_as(f"{ROW}\n\n{row}")
+
+
+@pytest.mark.parametrize("row", [ROW, "1 .125 .25 .375 .25 .375 .75"])
+@pytest.mark.parametrize("track", ["0", "1", "7", "120.0", "-1"])
+def test_a_track_id_after_a_box_or_polygon_is_passed_over(labelled_as, row, track):
+    assert rows(labelled_as(f"{row} {track}")) == FISH
 
 
 def test_names_may_be_numbered_and_are_never_taken_for_booleans(labelled_as):

@@ -12,7 +12,7 @@ from absl import logging
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.workers import progress_bar
-from tilt_keras.detection.detections import areas_of
+from tilt_keras.detection.detections import areas_of, plain_name
 from tilt_keras.photos.geometry import AXES_BY_ORIENTATION
 from tilt_keras.photos.reading import PhotoError, open_photo, shown_size, stated_orientation
 
@@ -128,7 +128,7 @@ def checked_set(raw: RawSet, *, is_scored: bool) -> LabelledSet:
         logging.warning("Leaving out %s. %s.", count, "; ".join(problems[:3]))
 
     names = _distinct_names(raw)
-    indices = {name: index for index, name in enumerate(names)}
+    indices = {name: names.index(plain_name(name)) for name in raw.class_names}
     images = [
         _labelled(image, size, orientation, indices)
         for (image, size), orientation in zip(usable, _orientations_to_apply(usable), strict=True)
@@ -195,7 +195,7 @@ def _labelled(image: RawImage, size: tuple[int, int], orientation: int, indices:
 
 
 def _distinct_names(raw: RawSet) -> tuple[str, ...]:
-    counts = Counter(raw.class_names)
+    counts = Counter(map(plain_name, raw.class_names))
     if repeated := [name for name, count in counts.items() if count > 1]:
         logging.warning("%s: classes with the same name become one: %s.", raw.origin, ", ".join(repeated))
     folded = Counter(name.casefold() for name in counts)

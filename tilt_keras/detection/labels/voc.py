@@ -167,8 +167,12 @@ def _read_xml(file: Path) -> RawImage:
         if root.tag != "annotation":
             raise LabelError(f"a Pascal VOC file starts with <annotation>, not <{root.tag}>")
         boxes = []
-        for element in root.findall("object"):
+        for element in root.iter("object"):
             boxes.append(_box(element))
+        owned = set(root.iterfind(".//object//bndbox"))
+        for element in root.iter("bndbox"):
+            if element not in owned:
+                raise LabelError("this <bndbox> is not inside an <object>")
         element = next(root.iterfind("size"), root)
         width, height = (number(_text(element, side) or 0, f"<{side}>") for side in ("width", "height"))
     except LabelError as error:

@@ -34,6 +34,7 @@ IMAGE_FOLDERS = ("images", "jpegimages")
 NOT_LABELS = re.compile(r"(classes|labels|readme.*|licen[cs]e|train|val|valid|test)\.txt", re.IGNORECASE)
 # Boxes may poke out of the frame, but not by a whole image.
 MAX_FRACTION = 2
+TRACK_ID = re.compile(r"[01]|(-1|[2-9]|\d{2,})(\.0*)?")
 
 
 def find_yaml(folder: Path) -> Path | None:
@@ -222,7 +223,7 @@ def _boxes(file: Path, names: Sequence[str], has_keypoints: bool) -> list[RawBox
     for line, row in read_rows(file):
         try:
             if fields := _fields(row):
-                boxes.append(_box(fields[:5] if has_keypoints else fields, names))
+                boxes.append(_box(fields[:5] if has_keypoints else _without_track_id(fields), names))
         except LabelError as error:
             raise TiltError(f"{file}, line {line}: {error}.") from None
     return boxes
@@ -235,6 +236,12 @@ def _fields(row: str) -> list[str]:
     if len(fields) == 1:
         fields = row.split(",") if row else []
     return [field.strip('"').replace(",", ".") for field in fields]
+
+
+def _without_track_id(fields: list[str]) -> list[str]:
+    """CVAT ends a tracked object's row with a whole number. A fraction there is a model's confidence, and no label."""
+    is_tracked = len(fields) > 5 and len(fields) % 2 == 0 and TRACK_ID.fullmatch(fields[-1])
+    return fields[:-1] if is_tracked else fields
 
 
 def _box(fields: Sequence[str], names: Sequence[str]) -> RawBox:
