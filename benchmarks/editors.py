@@ -1,7 +1,7 @@
 """Develops tilted RAW files in darktable and RawTherapee with our sidecars, and measures the tilt that is left.
 
-    python -m benchmarks.editors             # the turns are the true ones, so this tests signs and crops alone
-    python -m benchmarks.editors --measured  # the turns are the model's
+    python -m benchmarks.editors            # the turns are the true ones, so this tests signs and crops alone
+    python -m benchmarks.editors level.jpg  # the files are views of this level photo, and the model finds the turns
 
 It needs `darktable-cli` and `rawtherapee-cli`, as from `apt install darktable rawtherapee`.
 """
@@ -19,9 +19,10 @@ from PIL import Image, ImageOps
 
 from tests.raw_files import write_dng
 from tilt_keras.photos.geometry import levelling
+from tilt_keras.photos.reading import read_photo
 
+SCENE, LANDSCAPE, PORTRAIT = (1734, 1300), (1200, 800), (640, 960)
 # The picture as the camera's EXIF orientation shows it: its size, that orientation, and its tilt.
-LANDSCAPE, PORTRAIT = (1200, 800), (640, 960)
 CASES = [
     (LANDSCAPE, 1, 5.0),
     (LANDSCAPE, 1, -3.0),
@@ -42,16 +43,17 @@ DARKEST, EMPTY = 90, 30
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--measured", action="store_true", help="let the model find the turns")
+    parser.add_argument("photo", nargs="?", type=Path, help="a photo that is exactly level")
     parser.add_argument("--keep", type=Path, metavar="DIR", help="a new folder to leave the files in")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         (folder := arguments.keep or Path(scratch) / "photos").mkdir()
-        return prove(folder.resolve(), arguments.measured)
+        return prove(folder.resolve(), arguments.photo)
 
 
-def prove(folder: Path, is_measured: bool) -> int:
-    scene = Image.fromarray(skimage.data.stereo_motorcycle()[0]).resize((1926, 1300), Image.Resampling.BICUBIC)
+def prove(folder: Path, photo: Path | None) -> int:
+    scene = read_photo(photo or skimage.data.stereo_motorcycle()[0], SCENE[1])
+    scene = ImageOps.fit(scene, SCENE, Image.Resampling.BICUBIC)
     scene = scene.point(lambda level: DARKEST + level * (255 - DARKEST) // 255)
     files = [folder / f"{number:02}.dng" for number in range(len(CASES))]
     for file, (size, orientation, tilt) in zip(files, CASES, strict=True):
@@ -60,7 +62,7 @@ def prove(folder: Path, is_measured: bool) -> int:
         write_dng(file, tilted.crop((left, top, left + size[0], top + size[1])), orientation, preview=True)
     rows = (f"{file.name},{tilt}\n" for file, (_, _, tilt) in zip(files, CASES, strict=True))
     (table := folder / "tilts.csv").write_text("file,tilt_deg\n" + "".join(rows))
-    turns = ["--eager"] if is_measured else ["--angles", table]
+    turns = ["--eager"] if photo else ["--angles", table]
     run(sys.executable, "-m", "tilt_keras", "straighten", *files, "-o", folder, "--sidecars", "--pp3", *turns)
 
     print("| Editor | Orientation | Tilt | Tilt left | Share of the widest crop | Empty pixels |\n" + "|---" * 6 + "|")

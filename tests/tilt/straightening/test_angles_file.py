@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.outputs import Source, find_sources
+from tilt_keras.core.outputs import Ledger, OutputFolder, Source, find_sources
 from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.tilt.straightening.angles_file import read_decisions, write_angles
 from tilt_keras.tilt.straightening.job import Outcome
+from tilt_keras.tilt.straightening.library import LEDGER
 
 
 @pytest.fixture(autouse=True)
@@ -91,7 +92,7 @@ def test_a_photo_keeps_its_row_when_its_caption_is_edited_or_it_has_a_twin(table
     table = table_of({"IMG_1.jpg": 5, "2020/IMG_1.jpg": 7})
     assert turns(table, "2020") == {before: 7}
     (lib / "2020/IMG_1.jpg").write_text(after)
-    assert turns(table, ".") == {before: 5, after: 7}
+    assert turns(table, ".") == turns(table, shutil.copytree(lib, "../copy")) == {before: 5, after: 7}
 
 
 def test_a_row_is_refused_for_another_picture_at_its_path(lib, tmp_path):
@@ -99,6 +100,13 @@ def test_a_row_is_refused_for_another_picture_at_its_path(lib, tmp_path):
     (lib / "IMG_1.jpg").write_text("the next card")
     with pytest.raises(TiltError, match=r"line 2: .* is no longer the picture"):
         turns(table, ".")
+
+
+def test_a_table_in_the_output_folder_names_the_photos_and_not_their_copies(lib, tmp_path, monkeypatch):
+    OutputFolder(tmp_path / "out", Ledger(LEDGER)).place(Path("2020/IMG_1.jpg"), lib / "2020/IMG_1.jpg", b"turned")
+    (table := tmp_path / "out/t.csv").write_text("file,turned_deg\n2020/IMG_1.jpg,5\n")
+    monkeypatch.chdir(tmp_path)
+    assert turns(table, "lib") == {"outer": 0, "inner": 5}
 
 
 def test_two_angles_for_one_photo_are_an_error(tmp_path):

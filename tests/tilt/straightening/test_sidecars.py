@@ -113,5 +113,5 @@ def test_a_damaged_sidecar_is_named_and_nothing_is_written(hand_over, shoot, nam
 def test_of_a_pair_the_raw_file_gets_the_xmp(hand_over, shoot, tmp_path):
     sky(6).save(shoot / "a.JPG")
     jpeg, raw = hand_over(tmp_path / "out")
-    assert jpeg.reason == "a.xmp belongs to its RAW file" and raw.output
+    assert jpeg.reason == "a.xmp belongs to a.dng" and raw.output
     assert fields(contents(tmp_path / "out")["a.xmp"])["Orientation"] == "6"

@@ -55,8 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise UsageError("--angles gives every turn itself, so it takes no other flag that overrules.")
     sidecars = (".xmp",) * arguments.sidecars + (".pp3",) * arguments.pp3
     options = Options(rules=rules, sidecars=sidecars, **{name: getattr(arguments, name) for name in PLAIN_OPTIONS})
-    # Sidecars may go anywhere in the library, and are never taken for photos.
-    finder = PhotoFinder(excluded=None if sidecars else arguments.output, every_raw=True)
+    finder = PhotoFinder(excluded=arguments.output, every_raw=True)
     sources = find_sources(arguments.paths, finder.find)
     companions, named = Companions().shared_out(source.file for source in sources), set(arguments.paths)
     finder.skipped -= Counter(kind_of(file) for photo in companions.keys() - named for file in companions[photo])

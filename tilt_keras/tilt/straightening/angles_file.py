@@ -14,10 +14,11 @@ from absl import logging
 
 from tilt_keras.core.arguments import printable
 from tilt_keras.core.errors import TiltError
-from tilt_keras.core.outputs import Source, folded, write_new
+from tilt_keras.core.outputs import Ledger, Source, folded, write_new
 from tilt_keras.tilt.angle_table import TILT_COLUMNS, AngleRow, read_angle_table
 from tilt_keras.tilt.decision import Decision
 from tilt_keras.tilt.straightening.job import Outcome
+from tilt_keras.tilt.straightening.library import LEDGER
 
 TURN_COLUMNS = ("turned_deg", "turn_deg")
 COLUMNS = ("file", TURN_COLUMNS[0], "tilt_deg", "confidence", "reason", "photo_id")
@@ -96,7 +97,7 @@ class _Photos:
         for source in sources:
             for tail in _tails(os.path.abspath(source.file)):
                 self._by_tail[tail].append(source.file)
-        self._by_id = cache(self._group_by_id)
+        self._by_id, self._outputs = cache(self._group_by_id), Ledger(LEDGER)
 
     def meant_by(self, row: AngleRow) -> tuple[int, list[Path]]:
         """How well the row fits, and its photo: none for a file outside the run, and several if they are identical."""
@@ -105,7 +106,11 @@ class _Photos:
         # Our own rows start from the folder that the command ran in, and labels from their table's.
         starts = [path] if text.startswith("./") and os.path.isfile(path) else [path, self._table.parent / path]
         direct = list(filter(os.path.isfile, starts))
-        direct = [file for file in direct if self._place(file) in self._by_place] or direct
+        direct = [file for file in direct if self._place(file) in self._by_place] or [
+            file
+            for file in direct
+            if not self._outputs.owns(file)  # a table may lie among the copies
+        ]
         tails = _tails(str(path))
         near = next(filter(None, map(self._by_tail.get, tails)), [])
 
@@ -127,7 +132,7 @@ class _Photos:
             trouble = "fits several of the photos" if places else "is not among the photos"
             raise _row_error(self._table, row, f"{trouble}. Mend its path, or delete the row.")
         if not (file := self._by_place.get(places.pop())):
-            return self._copies(tails, row.photo_id or self._id(named[0]))
+            return self._copies(tails, row.photo_id, self._id(named[0]))
         if row.photo_id and self._id(file) and not retagged([file]):
             trouble = "is no longer the picture that the row was made for. To turn it anyway, empty the row's photo_id."
             raise _row_error(self._table, row, trouble)
@@ -137,9 +142,9 @@ class _Photos:
         files = self._by_tail.get(tails[0], []) if tails else []
         return [file for file in files if file.name == path.name] or files
 
-    def _copies(self, tails: list[tuple[str, ...]], wanted_id: str) -> tuple[int, list[Path]]:
-        """The photos with this id that share the most of the path, and how much that is."""
-        found = ((len(tail), self._by_id(tail).get(wanted_id, [])) for tail in tails if wanted_id)
+    def _copies(self, tails: list[tuple[str, ...]], *ids: str) -> tuple[int, list[Path]]:
+        """The photos with one of these ids that share the most of the path, and how much that is."""
+        found = ((len(tail), self._by_id(tail).get(one, [])) for tail in tails for one in ids if one)
         return next(((length, files) for length, files in found if files), (0, []))
 
     def _group_by_id(self, tail: tuple[str, ...]) -> dict[str, list[Path]]:

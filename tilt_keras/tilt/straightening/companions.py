@@ -8,12 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from tilt_keras.core.outputs import folded
-from tilt_keras.photos.finding import RAW_SUFFIXES, SIDECAR_SUFFIXES, is_raw
+from tilt_keras.photos.finding import PHOTO_SUFFIXES, RAW_SUFFIXES, SIDECAR_SUFFIXES, is_raw
 
 LIVE_SUFFIXES = (".mov", ".mp4", ".mp")
 # Google Takeout adds this to a file's name, and then cuts the whole to about that many characters.
 TAKEOUT_ENDING, TAKEOUT_LENGTH = ".supplemental-metadata", 46
 MOST_VERSIONS = 99
+# Editors give NAME.xmp to the RAW file of a pair. A DNG can hold its settings itself.
+XMP_OWNERS = (*sorted(RAW_SUFFIXES - {".dng"}), ".dng", *sorted(PHOTO_SUFFIXES))
 
 
 class Companions:
@@ -24,8 +26,7 @@ class Companions:
 
     def of(self, photo: Path) -> list[Path]:
         files = self.named(photo, _sidecar_names(photo.name))
-        # Editors give NAME.xmp to the RAW file of a pair.
-        if self.raw_twin(photo):
+        if (owner := self.owner_of_xmp(photo)) != photo and is_raw(owner):
             files = [file for file in files if folded(file.name) != folded(f"{photo.stem}.xmp")]
         for version in range(1, MOST_VERSIONS + 1):  # darktable's duplicates
             duplicate = f"{photo.stem}_{version:02}{photo.suffix}"
@@ -46,9 +47,10 @@ class Companions:
             shares[photo] = [file for file in self.of(photo) if owners.setdefault(file, photo) == photo]
         return shares
 
-    def raw_twin(self, photo: Path) -> Path | None:
-        twins = [] if is_raw(photo) else self.named(photo, (photo.stem + suffix for suffix in sorted(RAW_SUFFIXES)))
-        return next(iter(twins), None)
+    def owner_of_xmp(self, photo: Path) -> Path:
+        """The one among the photos of this name that NAME.xmp is for."""
+        others = self.named(photo, (photo.stem + suffix for suffix in XMP_OWNERS))
+        return next((other for other in others if other.stem == photo.stem), photo)
 
     def named(self, photo: Path, names: Iterable[str]) -> list[Path]:
         """The files beside the photo that have one of the names."""

@@ -70,7 +70,8 @@ def straighten_files(
         with measured([order for order, done in zip(orders, recalled, strict=True) if not done]) as results:
             for order, outcome in zip(orders, recalled, strict=True):
                 if outcome is None:
-                    outcome = _write(order, *next(results), output, options)
+                    measurement, content = next(results)
+                    outcome = _write(order, measurement, content, output, options)
                     journal.record(order, outcome)
                 yield outcome
 

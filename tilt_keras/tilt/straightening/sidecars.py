@@ -53,7 +53,7 @@ class _Writer:
     def hand_over(self, source: Source, outcome: Outcome) -> Outcome:
         photo, origin = source.file, Origin(source.file, photo_id(source.file))
         if not (sidecars := self._sidecars_of(photo)):
-            return _left_alone(outcome, f"{photo.stem}.xmp belongs to its RAW file")
+            return _left_alone(outcome, f"{photo.stem}.xmp belongs to {self._companions.owner_of_xmp(photo).name}")
         is_in_place = self._output and realpath((self._output.path / source.name).parent) == realpath(photo.parent)
         theirs = [file for file in sidecars if is_in_place and self._users_version(file, origin)]
         if place := self._place_of_crop(origin):
@@ -85,9 +85,9 @@ class _Writer:
 
     def _sidecars_of(self, photo: Path) -> list[Path]:
         """Where editors look for them, in the spelling that they have if they exist."""
-        names = {".pp3": f"{photo.name}.pp3"} | (
-            {} if self._companions.raw_twin(photo) else {".xmp": f"{photo.stem}.xmp"}
-        )
+        names = {".pp3": f"{photo.name}.pp3"}
+        if self._companions.owner_of_xmp(photo) == photo:
+            names[".xmp"] = f"{photo.stem}.xmp"
         wanted = [names[suffix] for suffix in self._options.sidecars if suffix in names]
         return [next(iter(self._companions.named(photo, [name])), photo.with_name(name)) for name in wanted]
 
@@ -105,8 +105,8 @@ class _Writer:
         if not turn_deg:
             return None
         try:
-            base = self._users_version(sidecar, origin)
-            return EDITS[sidecar.suffix.lower()](base and base.read_bytes()).turned(Frame.of(origin.file), turn_deg)
+            content = base.read_bytes() if (base := self._users_version(sidecar, origin)) else None
+            return EDITS[sidecar.suffix.lower()](content).turned(Frame.of(origin.file), turn_deg)
         except (OSError, ValueError) as error:
             reason = getattr(error, "strerror", None) or error
             raise NotWritten(f"{sidecar.name} cannot be read, so its edits could not be kept: {reason}") from None
