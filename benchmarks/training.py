@@ -57,7 +57,7 @@ def stock(data: Path | None, size: int, steps: int) -> float:
     model = keras.applications.MobileNetV3Large((size, size, 3), weights=None, classes=360)
     model.compile("adam", "sparse_categorical_crossentropy")
     clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: ends.append(time.perf_counter()))
-    labelled = samples.map(lambda pixels, tilts: (pixels, keras.ops.floor(tilts) % 360))
+    labelled = samples.map(lambda pixels, tilts, _: (pixels, keras.ops.floor(tilts) % 360))
     model.fit(labelled, steps_per_epoch=WARM_UP_STEPS + steps, callbacks=[clock], verbose=0, shuffle=False)
     return _speed(ends, batch_size)
 

@@ -13,9 +13,9 @@ BLOCKS = (
 
 def shrink(patch):
     """`patch` is `setattr`, or pytest's."""
-    patch(backbones, "BLOCKS", BLOCKS)
-    patch(balancing, "BLOCKS", BLOCKS)
-    patch(backbones, "TOP_FILTERS", 32)
+    patch(backbones, "BLOCKS", dict.fromkeys(backbones.BLOCKS, BLOCKS))
+    patch(balancing, "BLOCKS", backbones.BLOCKS)
+    patch(backbones, "TOP_EXPANSION", 4)
     patch(backbones, "STAGES", (backbones.Stage("stage1", blocks=2, width=8, stride=8),))
     patch(balancing, "STATISTICS_BATCHES", 4)
     patch(balancing, "BALANCING_BATCHES", 1)

@@ -9,7 +9,7 @@ from tilt_keras.core.errors import TiltError
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.models import imagenet
 from tilt_keras.models.attention import SpatialSelfAttention
-from tilt_keras.models.backbones import mobilenet_v3_large, resnet50
+from tilt_keras.models.backbones import mobilenet_v3, resnet50
 from tilt_keras.models.balancing import PEAK, amplify_faint_channels, balance
 from tilt_keras.models.conv_norm import hard_swish
 from tilt_keras.models.int8 import observe_ranges
@@ -38,7 +38,7 @@ def shipped():
 
 def test_imported_weights_give_timms_answer_with_attention_in_place(imagenet_arrays):
     pixels = keras.Input((224, 224, 3))
-    backbone = keras.Model(pixels, mobilenet_v3_large(pixels, Architecture())[32])
+    backbone = keras.Model(pixels, mobilenet_v3(pixels, Architecture())[32])
     assign_arrays(backbone, imagenet_arrays, "timm", optional=("_attention/", "/bounds"))
     pooled = backbone((CAT - imagenet.PIXEL_MEAN) / imagenet.PIXEL_DEVIATION).numpy().mean(axis=(1, 2))
     hidden = hard_swish(pooled @ imagenet_arrays["head/hidden_kernel"] + imagenet_arrays["head/hidden_bias"]).numpy()

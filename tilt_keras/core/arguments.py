@@ -15,7 +15,7 @@ from tilt_keras.core.commands import number
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.files import naming
 from tilt_keras.core.formats import WEIGHTS
-from tilt_keras.core.shipped import shipped_file
+from tilt_keras.core.shipped import SHIPPED_TILT_MODELS, shipped_file
 
 Item = TypeVar("Item")
 STARTS = ("imagenet", "shipped", "none")
@@ -31,7 +31,7 @@ def add_paths(parser: argparse.ArgumentParser, file: str = "a photo", line_per: 
 
 def add_estimator_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", type=user_path, metavar="FILE", help="an exported .tflite (default: the shipped one)"
+        "--model", type=user_path, metavar="FILE", help="an exported .tflite, or mini (default: the shipped one)"
     )
     parser.add_argument("--fast", action="store_true", help="one pass of the network, as for a camera preview")
     parser.add_argument("--any-angle", action="store_true", help="do not expect photos to be near level")
@@ -73,12 +73,9 @@ def path_or_name(names: Collection[str], text: str) -> str:
 def weights_file_of(path: Path | None) -> Path:
     """For a --run that names a run, an export folder or the file itself. None is the shipped model."""
     if path is None:
-        try:
-            return shipped_file(WEIGHTS)
-        except TiltError:
-            raise TiltError(
-                f"This install lacks the shipped {WEIGHTS}. Add --run with exports/default of a checkout."
-            ) from None
+        return shipped_file(WEIGHTS)
+    if str(path).lower() in SHIPPED_TILT_MODELS and not path.exists():
+        return shipped_file(WEIGHTS, str(path).lower())
     if not path.exists():
         raise TiltError(f"{path} does not exist.")
     if not path.is_dir() and path.suffix.lower() != ".npz":

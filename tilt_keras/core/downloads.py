@@ -16,15 +16,16 @@ from tilt_keras.core.workers import progress_bar
 SILENCE_LIMIT_S = 20
 
 
-def downloaded(folder: Path, name: str, builder_name: str, fill: Callable[[Path, Any], None]) -> Path:
+def downloaded(folder: Path, name: str, builder_name: str, fill: Callable[[Path, Any], None], advice: str = "") -> Path:
     """The folder, which `fill` writes on first use from a builder of tensorflow-datasets. Messages call it `name`.
 
-    It appears whole or not at all. After a stop, `fill` finds what it had written.
+    It appears whole or not at all. After a stop, `fill` finds what it had written. `advice` follows the message
+    of a failed download.
     """
     # The workers of one run may share a cache.
     with filelock.FileLock(folder.with_suffix(".lock")):
         if not folder.exists():
-            builder, unfinished = _prepared_builder(name, builder_name), folder.with_suffix(".unfinished")
+            builder, unfinished = _prepared_builder(name, builder_name, advice), folder.with_suffix(".unfinished")
             try:
                 unfinished.mkdir(exist_ok=True)
                 fill(unfinished, builder)
@@ -49,7 +50,7 @@ def examples(builder: Any, split: str, encoded: Iterable[str]) -> Iterable[dict[
     return progress_bar("Copying photos", tfds.as_numpy(dataset))
 
 
-def _prepared_builder(name: str, builder_name: str) -> Any:
+def _prepared_builder(name: str, builder_name: str, advice: str) -> Any:
     try:
         import tensorflow_datasets as tfds
     except ImportError:
@@ -68,6 +69,7 @@ def _prepared_builder(name: str, builder_name: str) -> Any:
         raise TiltError(
             f"Cannot download {name} ({size_gb:.1f} GB) to {builder.data_dir_root}: {reason}. Check the network and "
             "the free space there (TFDS_DATA_DIR sets the place), or get the photos elsewhere and name their folder."
+            + (advice and f" {advice}")
         ) from None
     return builder
 

@@ -13,7 +13,7 @@ Record = TypeVar("Record")
 WEIGHTS = "weights.npz"
 
 VERSIONS = {
-    "run": 4,
+    "run": 5,
     "weights": 3,
     "model": 1,
     "photo model": 1,
@@ -39,6 +39,7 @@ ADDED_FIELDS: dict[tuple[str, int], dict[str, Any]] = {
         "request": {"measure_leans": False},
         "recipe": {"level_share": 0.0, "holds_alpha": False} | _ARCHITECTURE_3,
     },
+    ("run", 5): {"request": {"keep_crooked": False, "teacher": None}, "recipe": {"label_error_deg": 0.0}},
 }
 
 

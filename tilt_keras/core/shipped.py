@@ -6,6 +6,7 @@ from tilt_keras.core.errors import TiltError
 
 PACKAGE = Path(__file__).parents[1]
 FOLDERS = (PACKAGE / "shipped", PACKAGE.parent / "exports")
+SHIPPED_TILT_MODELS = ("default", "mini")
 
 
 def shipped_file(name: str, model: str = "default") -> Path:

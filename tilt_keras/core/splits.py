@@ -45,7 +45,10 @@ HASH_TABLES = 12
 
 
 class StoredPhoto(NamedTuple):
-    """`jpeg` is a small upright RGB JPEG: the original itself if it is one. `taken_s` is from EXIF."""
+    """`jpeg` is a small upright RGB JPEG: the original itself if it is one. `taken_s` is from EXIF.
+
+    Of a panorama, `jpeg` is one level view, and `sphere` is the copy that has all the others.
+    """
 
     original: str
     jpeg: str
@@ -53,6 +56,7 @@ class StoredPhoto(NamedTuple):
     taken_s: float | None
     scene: str = ""
     is_labelled: bool = False
+    sphere: str = ""
 
 
 def split_of(name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""MobileNetV3-Large (Howard et al., 2019, table 1) with SA-MobileNet's attention, and ResNet-50 (He et al., 2016)."""
+"""MobileNetV3 (Howard et al., 2019, tables 1 and 2) with SA-MobileNet's attention, and ResNet-50 (He et al., 2016)."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +12,7 @@ from tilt_keras.models.conv_norm import Activation, ConvNorm
 from tilt_keras.models.gates import ChannelGain, SqueezeExcite
 from tilt_keras.models.int8 import Int8Range, Tensor
 
-Backbone = Literal["mobilenet_v3_large", "resnet50"]
+Backbone = Literal["mobilenet_v3_large", "mobilenet_v3_small", "resnet50"]
 
 
 class Attention(msgspec.Struct, frozen=True, rename={"faint_start": STORED_FAINT_START}):
@@ -43,7 +43,7 @@ class BackboneOptions:
 
 @dataclass(frozen=True)
 class Block:
-    """One inverted residual block. `attention` marks the last block of each map size."""
+    """One inverted residual block. `attention` marks the last block of a map size."""
 
     name: str
     kernel_size: int
@@ -56,7 +56,7 @@ class Block:
 
 
 STEM_FILTERS = 16
-BLOCKS = (
+LARGE = (
     Block("block0_0", kernel_size=3, expanded=16, filters=16, activation="relu"),
     Block("block1_0", kernel_size=3, expanded=64, filters=24, activation="relu", stride=2),
     Block("block1_1", kernel_size=3, expanded=72, filters=24, activation="relu", attention=True),
@@ -73,19 +73,33 @@ BLOCKS = (
     Block("block5_1", kernel_size=5, expanded=960, filters=160, activation="hard_swish", se_units=240),
     Block("block5_2", kernel_size=5, expanded=960, filters=160, activation="hard_swish", se_units=240, attention=True),
 )
-TOP_FILTERS = 960
+SMALL = (
+    Block("block0_0", kernel_size=3, expanded=16, filters=16, activation="relu", se_units=8, stride=2),
+    Block("block1_0", kernel_size=3, expanded=72, filters=24, activation="relu", stride=2),
+    Block("block1_1", kernel_size=3, expanded=88, filters=24, activation="relu"),
+    Block("block2_0", kernel_size=5, expanded=96, filters=40, activation="hard_swish", se_units=24, stride=2),
+    Block("block2_1", kernel_size=5, expanded=240, filters=40, activation="hard_swish", se_units=64),
+    Block("block2_2", kernel_size=5, expanded=240, filters=40, activation="hard_swish", se_units=64),
+    Block("block3_0", kernel_size=5, expanded=120, filters=48, activation="hard_swish", se_units=32),
+    Block("block3_1", kernel_size=5, expanded=144, filters=48, activation="hard_swish", se_units=40, attention=True),
+    Block("block4_0", kernel_size=5, expanded=288, filters=96, activation="hard_swish", se_units=72, stride=2),
+    Block("block4_1", kernel_size=5, expanded=576, filters=96, activation="hard_swish", se_units=144),
+    Block("block4_2", kernel_size=5, expanded=576, filters=96, activation="hard_swish", se_units=144, attention=True),
+)
+BLOCKS = {"mobilenet_v3_large": LARGE, "mobilenet_v3_small": SMALL}
+TOP_EXPANSION = 6
 LAST_STRIDE = 32
 
 
-def mobilenet_v3_large(x: Tensor, options: BackboneOptions) -> dict[int, Tensor]:
+def mobilenet_v3(x: Tensor, options: BackboneOptions) -> dict[int, Tensor]:
     """The last map of each size, by stride, for normalised pictures `x`."""
     conv = partial(
         ConvNorm, folded=options.folded_norm, bounded=options.bounded, symmetric_padding=options.symmetric_padding
     )
     x = conv(STEM_FILTERS, 3, 2, options.stem_activation, name="stem")(x)
-    stride, maps = 2, {}
-    for block in BLOCKS:
-        x = _inverted_residual(x, block, conv, options.shortcut_gain and block is BLOCKS[0])
+    stride, maps, blocks = 2, {}, BLOCKS[options.backbone]
+    for block in blocks:
+        x = _inverted_residual(x, block, conv, options.shortcut_gain and block is blocks[0])
         stride *= block.stride
         if block.attention and (attention := options.attention):
             x = SpatialSelfAttention(
@@ -97,7 +111,7 @@ def mobilenet_v3_large(x: Tensor, options: BackboneOptions) -> dict[int, Tensor]
                 name=f"{block.name}_attention",
             )(x)
         maps[stride] = x
-    return maps | {stride: conv(TOP_FILTERS, activation="hard_swish", name="top")(x)}
+    return maps | {stride: conv(TOP_EXPANSION * x.shape[-1], activation="hard_swish", name="top")(x)}
 
 
 def _inverted_residual(inputs: Tensor, block: Block, conv: "partial[ConvNorm]", shortcut_gain: bool) -> Tensor:
@@ -158,4 +172,4 @@ def bottleneck(inputs: Tensor, name: str, width: int, stride: int, conv: "partia
     return Int8Range(name=f"{name}_sum")(x)
 
 
-BACKBONES = {"mobilenet_v3_large": mobilenet_v3_large, "resnet50": resnet50}
+BACKBONES = dict.fromkeys(BLOCKS, mobilenet_v3) | {"resnet50": resnet50}

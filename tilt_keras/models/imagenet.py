@@ -1,4 +1,4 @@
-"""timm's ImageNet weights for MobileNetV3-Large and ResNet-50, renamed and transposed for our layers."""
+"""timm's ImageNet weights for MobileNetV3 and ResNet-50, renamed and transposed for our layers."""
 
 import re
 from dataclasses import dataclass
@@ -19,7 +19,6 @@ _MOBILENET_LAYERS = (
     (r"conv_stem|bn1", "stem"),
     (r"blocks\.0\.0\.(conv_dw|bn1)", "block0_0_depthwise"),
     (r"blocks\.0\.0\.(conv_pw|bn2)", "block0_0_project"),
-    (r"blocks\.6\.0\.(conv|bn1)", "top"),
     (r"blocks\.(\d)\.(\d)\.(conv_pw|bn1)", r"block\1_\2_expand"),
     (r"blocks\.(\d)\.(\d)\.(conv_dw|bn2)", r"block\1_\2_depthwise"),
     (r"blocks\.(\d)\.(\d)\.(conv_pwl|bn3)", r"block\1_\2_project"),
@@ -43,6 +42,7 @@ class Source:
 
     title: str
     repository: str
+    revision: str
     layers: tuple[tuple[str, str], ...]
     marks: tuple[str, ...]
 
@@ -51,18 +51,32 @@ SOURCES: dict[Backbone, Source] = {
     "mobilenet_v3_large": Source(
         "MobileNetV3-Large",
         "timm/mobilenetv3_large_100.ra_in1k",
-        _MOBILENET_LAYERS,
-        ("conv_head.weight", "classifier.weight"),
+        "96f46a1c52932f27492dff66c72378eb99b443a7",
+        ((r"blocks\.6\.0\.(conv|bn1)", "top"), *_MOBILENET_LAYERS),
+        ("blocks.6.0.conv.weight", "conv_head.weight", "classifier.weight"),
     ),
-    "resnet50": Source("ResNet-50", "timm/resnet50.a1_in1k", _RESNET_LAYERS, ("layer3.5.conv3.weight", "fc.weight")),
+    "mobilenet_v3_small": Source(
+        "MobileNetV3-Small",
+        "timm/mobilenetv3_small_100.lamb_in1k",
+        "76b303ec28c466e9df37f4745dfb7aef20ab87ae",
+        ((r"blocks\.5\.0\.(conv|bn1)", "top"), *_MOBILENET_LAYERS),
+        ("blocks.5.0.conv.weight", "conv_head.weight", "classifier.weight"),
+    ),
+    "resnet50": Source(
+        "ResNet-50",
+        "timm/resnet50.a1_in1k",
+        "767268603ca0cb0bfe326fa87277f19c419566ef",
+        _RESNET_LAYERS,
+        ("layer3.5.conv3.weight", "fc.weight"),
+    ),
 }
 
 
 def download(backbone: Backbone) -> Path:
     """The weights file, from the Hugging Face hub or its local cache."""
-    repository = SOURCES[backbone].repository
+    repository, revision = SOURCES[backbone].repository, SOURCES[backbone].revision
     try:
-        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors"))
+        return Path(huggingface_hub.hf_hub_download(repository, "model.safetensors", revision=revision))
     except (OSError, RuntimeError) as error:
         raise TiltError(
             f"Could not download the ImageNet weights ({error}). Save model.safetensors from "
@@ -95,7 +109,7 @@ def from_timm(file: Path, backbone: Backbone) -> dict[str, np.ndarray]:
 
 
 def narrow_head(arrays: dict[str, np.ndarray], units: int) -> dict[str, np.ndarray]:
-    """Keeps the `units` of the 1280 hidden units that the classifier leans on most, in their order."""
+    """Keeps the `units` hidden units that the classifier leans on most, in their order."""
     kept = np.sort(np.argsort(-np.linalg.norm(arrays["classifier/output_kernel"], axis=1))[:units])
     return arrays | {name: arrays[name][..., kept] for name in ("head/hidden_kernel", "head/hidden_bias")}
 

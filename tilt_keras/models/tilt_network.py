@@ -13,9 +13,10 @@ from tilt_keras.models.attention import pixel_centres
 from tilt_keras.models.backbones import BACKBONES, LAST_STRIDE, Attention, BackboneOptions
 from tilt_keras.models.conv_norm import ROOT_6, hard_swish, hard_swish_int8, pointwise
 from tilt_keras.models.imagenet import PIXEL_DEVIATION, PIXEL_MEAN
-from tilt_keras.models.int8 import Int8Layer, Int8Range, Shape, Tensor, round_kernel
+from tilt_keras.models.int8 import Int8Layer, Int8Range, Shape, Tensor, round_activations, round_kernel
 
 BELL_SIGMA_DEG = 8.0
+NORMALISED_RANGE = (-2.118, 2.64)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +30,7 @@ class Architecture(BackboneOptions):
 
 
 @keras.saving.register_keras_serializable("tilt_keras")
-class DiscInput(keras.layers.Layer):
+class DiscInput(Int8Layer):
     """Normalises RGB pixels of 0 to 255 and zeroes all but the centre disc, whose outline is the same at any angle."""
 
     def call(self, pixels: Tensor) -> Tensor:
@@ -37,12 +38,14 @@ class DiscInput(keras.layers.Layer):
         radius = ops.norm(pixel_centres(height, width), axis=-1, keepdims=True)
         # The rim fades over one pixel, and ends half a pixel inside the square.
         disc = ops.clip((1 - radius) * ops.cast(width, "float32") / 2 - 0.5, 0, 1)
-        # The disc stays a factor of its own, with one channel: exported files store it.
-        normalised = pixels * (1 / PIXEL_DEVIATION) - PIXEL_MEAN / PIXEL_DEVIATION
-        return normalised * disc[None]
-
-    def compute_output_shape(self, input_shape: Shape) -> Shape:
-        return input_shape
+        # A row of the picture is one long axis. CPUs are ten times slower along an axis of three colours.
+        rows = ops.reshape(pixels, (-1, 1, height, 3 * width))
+        scale, shift = (ops.tile(part, (width,)) for part in (1 / PIXEL_DEVIATION, PIXEL_MEAN / PIXEL_DEVIATION))
+        rows = rows * scale - shift
+        if self.int8:
+            rows = round_activations(rows, *NORMALISED_RANGE)  # so the file holds the disc in 8 bits
+        rows = rows * ops.reshape(ops.repeat(disc, 3, axis=-1), (1, 1, height, 3 * width))
+        return ops.reshape(rows, (-1, height, width, 3))
 
 
 def build_tilt_network(architecture: Architecture, size: int | None = None, batch: int | None = None) -> keras.Model:

@@ -36,6 +36,10 @@ class Weights:
         arrays, record = load_arrays(file := Path(file))
         return from_record(upgraded(record, cls.FORMAT, file) | {"arrays": arrays}, cls, file)
 
+    @classmethod
+    def shipped_for(cls, backbone: str) -> str:
+        return cls.SHIPPED
+
     def description(self) -> dict[str, Any]:
         return msgspec.to_builtins({name: value for name, value in vars(self).items() if name != "arrays"})
 
@@ -54,6 +58,10 @@ class TiltWeights(Weights):
     architecture: Architecture
     size: int
     int8_trained: bool
+
+    @classmethod
+    def shipped_for(cls, backbone: str) -> str:
+        return "mini" if backbone == "mobilenet_v3_small" else cls.SHIPPED
 
     def with_alpha_0(self) -> "TiltWeights":
         """The same network with every attention module switched off."""

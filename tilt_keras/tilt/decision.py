@@ -26,7 +26,7 @@ LEVEL_ODDS, LEVEL_DEG = 2.0, 0.4
 HARM, CROP_COST = 4.0, 0.1
 SMALLEST_GAIN_DEG = 0.2
 
-# The share of the probability within 20° of an answer that it takes to make a quarter turn, a half turn or an eager one.
+# How much of the probability must lie within 20° of the answer for a quarter turn, a half turn and an eager one.
 # The network takes more upright photos, such as of someone lying down, for sideways than for upside down.
 QUARTER_CERTAINTY, HALF_TURN_CERTAINTY, EAGER_CERTAINTY = 0.8, 0.6, 0.5
 QUARTER_RADIUS_DEG = 20.0

@@ -12,12 +12,12 @@ from PIL import Image
 
 from tilt_keras import angles
 from tilt_keras.core.litert import Runner, blaming, read_model
-from tilt_keras.core.shipped import shipped_file
+from tilt_keras.core.shipped import SHIPPED_TILT_MODELS, shipped_file
 from tilt_keras.photos.reading import Photo, open_photo, read_photo
 from tilt_keras.tilt import splicing
 from tilt_keras.tilt.decision import Reason, advise
 
-PHOTO_MODEL = "tilt_photo.tflite"
+PHOTO_MODEL, ONE_PASS_MODEL = "tilt_photo.tflite", "tilt_int8.tflite"
 ONE_PASS_FORMAT, PHOTO_FORMAT = "model", "photo model"
 SHORT_SIDE = 600
 
@@ -59,7 +59,7 @@ class Network(Protocol):
 class TiltEstimator:
     """
     Args:
-        model: Any `.tflite` file from `tilt-keras export`, of any release. The default is the shipped one.
+        model: Any `.tflite` file from `tilt-keras export`, of any release, or "mini". The default is the shipped one.
         fast: One pass of the network, as for a camera preview. Otherwise all that `tilt_photo.tflite` does.
         any_angle: Expect all angles equally, instead of photos that are mostly near level.
     """
@@ -67,7 +67,7 @@ class TiltEstimator:
     def __init__(self, model: Any = None, *, fast: bool = False, any_angle: bool = False) -> None:
         # `eval --run` passes Keras's counterpart of `LiteRtNetwork` or `LiteRtPhotoModel` instead of a file.
         if model is None or isinstance(model, str | os.PathLike):
-            file = shipped_file(PHOTO_MODEL) if model is None else Path(model)
+            file = model_file(model)
             model = LiteRtNetwork(file) if fast else LiteRtPhotoModel(file, any_angle)
         self.network, self.fast = model, fast
         self._log_prior = 0 if any_angle else log_prior()
@@ -118,6 +118,14 @@ class LiteRtPhotoModel:
 
     def __call__(self, pixels: np.ndarray, aspect: np.ndarray) -> dict[str, np.ndarray]:
         return self._run(pixels=pixels, aspect=aspect)
+
+
+def model_file(model: str | os.PathLike[str] | None) -> Path:
+    """A path, or the file of the shipped model with that name."""
+    name = "default" if model is None else os.fspath(model).lower()
+    if name not in SHIPPED_TILT_MODELS or (model and Path(model).is_file()):
+        return Path(model or name)
+    return shipped_file(PHOTO_MODEL if name == "default" else ONE_PASS_MODEL, name)
 
 
 def log_prior() -> np.ndarray:

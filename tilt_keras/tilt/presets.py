@@ -43,6 +43,7 @@ class Preset:
         schedule: "linear" warms up and falls to 0 at the end of the budget. "exponential" is the paper's.
         frozen: Layers whose names start with one of these keep their first weights.
         level_share: The share of the samples that lie near level. It needs the "gaussian" loss.
+        label_error_deg: How far a photo that counts as level may be off, for the "gaussian" loss. Panoramas are exact.
         holds_alpha: α is folded into W_V and held at 1, and Muon moves the attention's matrices.
     """
 
@@ -56,6 +57,7 @@ class Preset:
     batch_size: int
     frozen: tuple[str, ...] = ()
     level_share: float = 0.0
+    label_error_deg: float = 0.0
     holds_alpha: bool = False
 
     def at_size(self, size: int) -> "Preset":
@@ -100,12 +102,21 @@ _DEFAULT = Preset(
     ),
     phases=(Phase(0.0, 128), Phase(0.6, 160), Phase(0.92, 160, int8=True)),
     loss="gaussian",
-    width_deg=1.0,
+    width_deg=0.7,
     optimizer="muon",
     learning_rate=1.5e-3,
     schedule="linear",
     batch_size=64,
     frozen=("stem", "block0", "block1_0"),
+    label_error_deg=1.0,
+)
+_MINI = replace(
+    _DEFAULT,
+    architecture=replace(_DEFAULT.architecture, backbone="mobilenet_v3_small", shortcut_gain=False),
+    phases=(Phase(0.0, 128), Phase(0.6, 160), Phase(0.85, 160, int8=True)),
+    learning_rate=2.5e-3,
+    batch_size=128,
+    frozen=("stem",),
 )
 _PAPER = Preset(
     Architecture(),
@@ -120,6 +131,10 @@ _PAPER = Preset(
 _MOBILENET = replace(_PAPER, architecture=Architecture(attention=None, head_units=1280))
 
 
+def _without_attention(preset: Preset) -> Preset:
+    return replace(preset, architecture=replace(preset.architecture, attention=None))
+
+
 def _regression(preset: Preset) -> Preset:
     # Rounding moves the one output directly, so these fail the gate in int8.
     # 1 is AdaDelta's own rate. Keras's default is a thousandth of it.
@@ -131,7 +146,9 @@ def _regression(preset: Preset) -> Preset:
 
 PRESETS = {
     "default": _DEFAULT,
-    "default-no-attention": replace(_DEFAULT, architecture=replace(_DEFAULT.architecture, attention=None)),
+    "default-no-attention": _without_attention(_DEFAULT),
+    "mini": _MINI,
+    "mini-no-attention": _without_attention(_MINI),
     "paper": _PAPER,
     "paper-regression": _regression(_PAPER),
     "mobilenet": _MOBILENET,

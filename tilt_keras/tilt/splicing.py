@@ -4,9 +4,9 @@ The file has a copy of the network's ops for each view, from a tensor named `vie
 share their weights. So the photo file holds the very network that passed the gate, and any release's fits into it.
 """
 
-import re
 import copy
 import itertools
+import re
 
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema

@@ -10,6 +10,7 @@ import tensorflow as tf
 from absl import logging
 
 from tilt_keras import angles
+from tilt_keras.core.errors import UsageError
 from tilt_keras.models import imagenet
 from tilt_keras.models.attention import SpatialSelfAttention
 from tilt_keras.models.balancing import amplify_faint_channels, settle_norms
@@ -19,11 +20,12 @@ from tilt_keras.models.weights import TiltWeights, assign_arrays, named_arrays
 from tilt_keras.tilt import presets
 from tilt_keras.tilt.data import public_sets
 from tilt_keras.tilt.data.photo_set import PhotoSet, load_photo_set
-from tilt_keras.tilt.data.samples import TiltMix, TiltSamples
+from tilt_keras.tilt.data.samples import Batch, TiltMix, TiltSamples
 from tilt_keras.tilt.evaluation.cases import TurnedSet
 from tilt_keras.tilt.evaluation.scoring import error_scores
-from tilt_keras.tilt.losses import LOSSES, multi_label_base_logit
+from tilt_keras.tilt.losses import LOSSES, distillation, multi_label_base_logit
 from tilt_keras.tilt.presets import Preset
+from tilt_keras.tilt.teacher import Teacher
 from tilt_keras.training.devices import splits_per_replica
 from tilt_keras.training.runs import Budget
 from tilt_keras.training.task import Request, Settings, StartingPoint, Task
@@ -37,6 +39,8 @@ SHORT_RUN_MINUTES, SHORT_RUN_STEPS = 5, 500
 FLOAT_HANDICAP = 1.03
 SET_UP_BATCH = 16
 CALIBRATION_BATCHES = 12
+# A teacher's part of the loss. An exact label knows better than it does.
+TEACHER_SHARE, TEACHER_SHARE_IF_EXACT = 0.6, 0.25
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +50,12 @@ class TiltRequest(Request):
     source_weights: Mapping[str, float] = field(default_factory=dict)
     interval: float | None = None
     measure_leans: bool = False
+    keep_crooked: bool = False
+    teacher: str | None = None
+
+    @property
+    def sources(self) -> dict[str, str | None]:
+        return super().sources | {"teacher": self.teacher}
 
 
 TiltSettings = Settings[TiltRequest, Preset]
@@ -62,7 +72,16 @@ class TiltTask(Task):
 
     @staticmethod
     def load_data(request: TiltRequest, held_out: list[str]) -> PhotoSet:
-        return load_photo_set(request.data, request.source_weights, held_out, request.measure_leans)
+        return load_photo_set(
+            request.data, request.source_weights, held_out, request.measure_leans, request.keep_crooked
+        )
+
+    @staticmethod
+    def check_request(request: TiltRequest) -> None:
+        if request.teacher and presets.PRESETS[request.preset].loss != "gaussian":
+            raise UsageError(f"--teacher needs a preset such as default or mini, not {request.preset}.")
+        if request.teacher:
+            Teacher(request.teacher)
 
     @staticmethod
     def new_settings(request: TiltRequest, preset: Preset, start: StartingPoint, data: PhotoSet) -> TiltSettings:
@@ -90,7 +109,9 @@ class TiltTask(Task):
         self.optimizer.build(self.variables)
         mix = TiltMix(self.recipe.level_share)
         self.stream = TiltSamples.of(photos.train, photos.weights, settings.request.seed, photos.leans_deg, mix)
-        is_short = self.budget.is_under(SHORT_RUN_MINUTES, SHORT_RUN_STEPS)
+        self.teacher = Teacher(settings.request.teacher) if settings.request.teacher else None
+        # Telling a fine-tune from its start takes all the samples.
+        is_short = self.budget.is_under(SHORT_RUN_MINUTES, SHORT_RUN_STEPS) and not settings.is_fine_tuning
         samples = SHORT_RUN_VALIDATION_SAMPLES if is_short else VALIDATION_SAMPLES
         self.validation = TurnedSet.of(photos.validation, samples, turns=1)
 
@@ -126,19 +147,32 @@ class TiltTask(Task):
         set_int8(self.model, self.phase.int8)
         self.network = KerasNetwork(self.model, self.phase.size)
 
-    def _samples(self, number: int) -> np.ndarray:
-        return self.batch(number * SET_UP_BATCH, SET_UP_BATCH)[0]
+    def enter_start(self, start: StartingPoint) -> None:
+        self.phase = replace(self.recipe.phases[-1], int8=start.trained.int8_trained)
+        set_int8(self.model, self.phase.int8)
+        self.network = KerasNetwork(self.model, self.phase.size)
 
-    def batch(self, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def is_worse(self, scores: Mapping[str, float], start: Mapping[str, float]) -> bool:
+        """The loss can fall because the confidence has become more honest, while the answers got worse."""
+        return sum(scores[name] - start[name] for name in scores if name.startswith("val_within_")) < 0
+
+    def _samples(self, number: int) -> np.ndarray:
+        return self.batch(number * SET_UP_BATCH, SET_UP_BATCH).pixels
+
+    def batch(self, first: int, count: int) -> Batch:
         return self.stream.batch(first, count, self.phase.size)
 
-    def losses(self, batch: tuple[tf.Tensor, tf.Tensor]) -> tf.Tensor:
-        pixels, tilts = batch
-        logits = self.model(tf.cast(pixels, tf.float32), training=True)
-        return self._losses(logits + self.stream.mix.log_odds(), tilts)
+    def losses(self, batch: Batch) -> tf.Tensor:
+        odds = self.stream.mix.log_odds()
+        logits = self.model(tf.cast(batch.pixels, tf.float32), training=True) + odds
+        losses = self._losses(logits, batch.tilts_deg, tf.where(batch.are_exact, 0.0, self.recipe.label_error_deg))
+        if not self.teacher:
+            return losses
+        share = tf.where(batch.are_exact, TEACHER_SHARE_IF_EXACT, TEACHER_SHARE)
+        return (1 - share) * losses + share * distillation(logits, self.teacher(batch.pixels) + odds)
 
-    def _losses(self, logits: tf.Tensor, tilts: tf.Tensor) -> tf.Tensor:
-        return LOSSES[self.recipe.loss](logits, tilts, self.recipe.width_deg)
+    def _losses(self, logits: tf.Tensor, tilts: tf.Tensor, label_errors_deg: tf.Tensor) -> tf.Tensor:
+        return LOSSES[self.recipe.loss](logits, tilts, self.recipe.width_deg, label_errors_deg)
 
     def learning_rate(self, step: int, share_done: float) -> float:
         return presets.learning_rate(self.recipe, step, share_done)
@@ -146,7 +180,7 @@ class TiltTask(Task):
     def validate(self) -> tuple[dict[str, float], float]:
         tilts = self.validation.tilts.ravel()
         logits = np.concatenate([self.network.logits(batch) for batch in self.validation.batches(self.phase.size)])
-        loss = float(np.mean(self._losses(tf.constant(logits), tf.constant(tilts, tf.float32))))
+        loss = float(np.mean(self._losses(logits, np.float32(tilts), tf.constant(self.recipe.label_error_deg))))
         errors = angles.angle_error(angles.decode(angles.from_logits(logits))[0], tilts)
         figures = {"loss": loss} | error_scores(errors, self.settings.request.interval)
         scores = {f"val_{name}": value for name, value in figures.items()}
@@ -164,4 +198,5 @@ class TiltTask(Task):
         kind = "photos" if request.data else "built-in scenes"  # never the path: exported files carry this
         data = {"data": request.data if request.data in public_sets.NAMES else kind, "photos": len(self.stream.files)}
         origin = {"start": self.settings.start, "preset": request.preset, **data, **progress}
+        origin |= {"teacher": self.teacher.trained_from} if self.teacher else {}
         return TiltWeights(named_arrays(self.model), origin, self.recipe.architecture, self.phase.size, self.phase.int8)

@@ -48,11 +48,37 @@ def run_loop(task: Task, run: RunFolder, cluster: Cluster) -> None:
         raise KeyboardInterrupt
 
 
+def score_start(task: Task, run: RunFolder) -> None:
+    """Makes trained first weights the best so far, so that a fine-tune never hands back worse ones."""
+    _score(task, run, Progress(), "At the start")
+
+
+def _score(
+    task: Task, run: RunFolder, progress: Progress, status: str, speed: float = math.nan, loss: float = math.nan
+) -> None:
+    """Validates, keeps the weights if they are the best, and saves a checkpoint."""
+    scores, ranking_loss = task.validate()
+    row = {"step": progress.step, "samples": progress.step * task.batch_size, "minutes": progress.seconds / 60}
+    progress.rows.append(row | {"samples_per_second": speed, "train_loss": loss} | scores)
+    is_ruled_out = progress.rows[0]["step"] == 0 and task.is_worse(scores, progress.rows[0])
+    is_best = progress.best_loss is None or (ranking_loss < progress.best_loss and not is_ruled_out)
+    if is_best:
+        progress.best_loss = ranking_loss
+        task.weights({"samples": row["samples"], "minutes": round(row["minutes"], 1)}).save(run.weights_file)
+    run.write_metrics(progress.rows)
+    run.write_curves(progress.rows, task.PANELS)
+    run.save_checkpoint(task.model, task.optimizer, progress)
+    shown = (task.describe(name.removeprefix("val_"), score) for name, score in scores.items() if "val_" in name)
+    with tqdm.external_write_mode():
+        logging.info("%s. Validation: %s%s", status, ", ".join(shown), " (best)" * is_best)
+
+
 def _start(task: Task, run: RunFolder) -> Progress:
     if not run.has_checkpoint:
         return Progress()
     progress = run.restore_checkpoint(task.model, task.optimizer)
-    logging.info("Resuming at step %d, %.0f%% done.", progress.step, 100 * task.budget.share_done(progress))
+    if progress.step:
+        logging.info("Resuming at step %d, %.0f%% done.", progress.step, 100 * task.budget.share_done(progress))
     return progress
 
 
@@ -148,24 +174,11 @@ class _Loop:
 
     def _validate(self) -> None:
         task, progress = self.task, self.progress
-        scores, ranking_loss = task.validate()
         speed = len(self.losses) * task.batch_size / (progress.seconds - self.losses_since)
-        row = {"step": progress.step, "samples": progress.step * task.batch_size, "minutes": progress.seconds / 60}
-        progress.rows.append(row | {"samples_per_second": speed, "train_loss": float(np.mean(self.losses))} | scores)
-        is_best = progress.best_loss is None or ranking_loss < progress.best_loss
-        if is_best:
-            progress.best_loss = ranking_loss
-            task.weights({"samples": row["samples"], "minutes": round(row["minutes"], 1)}).save(self.run.weights_file)
-        self.run.write_metrics(progress.rows)
-        self.run.write_curves(progress.rows, task.PANELS)
-        self._save()
-        self.losses_since, self.losses = progress.seconds, []
-        shown = ", ".join(
-            task.describe(name.removeprefix("val_"), score) for name, score in scores.items() if "val_" in name
-        )
-        with tqdm.external_write_mode():
-            status = f"{min(self.budget.share_done(progress), 1):4.0%}, {self._time_left()} left, {speed:.1f} samples/s"
-            logging.info("%s. Validation: %s%s", status, shown, " (best)" * is_best)
+        status = f"{min(self.budget.share_done(progress), 1):4.0%}, {self._time_left()} left, {speed:.1f} samples/s"
+        _score(task, self.run, progress, status, speed, float(np.mean(self.losses)))
+        self.saved_at = self.losses_since = progress.seconds
+        self.losses = []
 
     def _save(self) -> None:
         self.run.save_checkpoint(self.task.model, self.task.optimizer, self.progress)

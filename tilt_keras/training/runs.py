@@ -5,19 +5,23 @@ import json
 import math
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 import filelock
 import keras
+import tensorflow as tf
 from matplotlib.figure import Figure
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.files import replacing, write_json
 from tilt_keras.core.formats import WEIGHTS, check_stamp, from_record, stamp, upgraded
 from tilt_keras.models.weights import assign_arrays, load_arrays, named_arrays, save_arrays
+
+# `tf.summary.scalar` would need TensorBoard installed, only to mark a value in this way.
+SCALAR = tf.compat.v1.SummaryMetadata(plugin_data={"plugin_name": "scalars"})
 
 
 @dataclass
@@ -141,10 +145,15 @@ class RunFolder:
             return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(stream)]
 
     def write_metrics(self, rows: list[dict[str, float]]) -> None:
+        """The table anew, and its last row for TensorBoard."""
         with replacing(self.path / "metrics.csv") as partial, partial.open("w", newline="") as stream:
             writer = csv.DictWriter(stream, list(rows[-1]), restval="nan")
             writer.writeheader()
             writer.writerows({name: round(value, 5) for name, value in row.items()} for row in rows)
+        with closing(tf.summary.create_file_writer(str(self.path / "tensorboard"))) as events, events.as_default():
+            for name, value in rows[-1].items():
+                if name != "step" and math.isfinite(value):
+                    tf.summary.write(name, tf.constant(value, tf.float32), int(rows[-1]["step"]), SCALAR)
 
     def write_curves(self, rows: list[dict[str, float]], panels: Mapping[str, str]) -> None:
         """`panels` has each title, and what the names of its metrics contain."""

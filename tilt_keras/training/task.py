@@ -57,6 +57,10 @@ class Settings(Generic[TaskRequest, Recipe]):
     recipe: Recipe
     start: Any
 
+    @property
+    def is_fine_tuning(self) -> bool:
+        return isinstance(self.start, dict)  # a trained model's origin, and no backbone's name
+
 
 @dataclass(frozen=True)
 class StartingPoint:
@@ -74,7 +78,7 @@ class StartingPoint:
         if init == "imagenet":
             arrays = imagenet.from_timm(imagenet.download(backbone), backbone)
             return cls(imagenet.SOURCES[backbone].repository, arrays=arrays)
-        path = shipped_file(WEIGHTS, kind.SHIPPED) if init == "shipped" else Path(init)
+        path = shipped_file(WEIGHTS, kind.shipped_for(backbone)) if init == "shipped" else Path(init)
         if not path.exists():
             raise TiltError(f"--init {init} is neither a run, a weights file, nor one of {', '.join(STARTS)}.")
         if path.suffix.lower() == ".safetensors":
@@ -105,6 +109,10 @@ class Task(ABC):
     splits: int
     phase_starts: list[float]
 
+    @staticmethod  # noqa: B027
+    def check_request(request: Any) -> None:
+        """Refuses a wrong request before the data is read, which takes long."""
+
     @staticmethod
     @abstractmethod
     def load_data(request: Any, held_out: list[str]) -> Any:
@@ -131,6 +139,10 @@ class Task(ABC):
     @abstractmethod
     def enter_phase(self, phase: int, resumed: bool) -> None: ...
 
+    def enter_start(self, start: StartingPoint) -> None:
+        """Readies the trained weights that the run starts from to be scored, as step 0."""
+        self.enter_phase(0, resumed=False)
+
     @abstractmethod
     def batch(self, first: int, count: int) -> tuple[np.ndarray, ...]:
         """Samples `first` to `first + count`. Each depends only on the seed and its number, so runs resume exactly."""
@@ -145,6 +157,10 @@ class Task(ABC):
     @abstractmethod
     def validate(self) -> tuple[dict[str, float], float]:
         """The scores to record, and the figure whose lowest value marks the best weights."""
+
+    def is_worse(self, scores: Mapping[str, float], start: Mapping[str, float]) -> bool:
+        """Whether these scores rule the weights out against those of step 0, whatever their figure."""
+        return False
 
     def describe(self, name: str, score: float) -> str:
         return f"{name} {score:.3f}"

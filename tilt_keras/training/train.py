@@ -19,7 +19,7 @@ from tilt_keras.core.formats import from_record
 from tilt_keras.photos.copies import MOST_BITS, hashes_of
 from tilt_keras.photos.training_record import TrainingRecord
 from tilt_keras.training.devices import Cluster, building_for, training_cluster
-from tilt_keras.training.loop import run_loop
+from tilt_keras.training.loop import run_loop, score_start
 from tilt_keras.training.runs import RunFolder, runs_in
 from tilt_keras.training.task import Request, StartingPoint, Task
 
@@ -41,6 +41,7 @@ def train(task: type[Task], request: Request, folder: Path | None = None, cluste
             stored_settings(task, run, request)
         else:
             start()  # a wrong --init fails now, and not after the data has been read
+            task.check_request(request)
         return str(run.path), msgspec.to_builtins(request), run.read_held_out() if run.has_checkpoint else []
 
     def record_start() -> dict[str, Any]:
@@ -52,6 +53,13 @@ def train(task: type[Task], request: Request, folder: Path | None = None, cluste
     def record_photos() -> None:
         earlier = TrainingRecord.of(run.weights_file) if run.has_checkpoint else None
         (earlier or _inherited_record(settings, start)).with_photos(*data.originals).save(run.path)
+
+    def initialize() -> None:
+        if not run.has_checkpoint:
+            learner.initialize(start())
+            if settings.is_fine_tuning:
+                learner.enter_start(start())
+                score_start(learner, run)
 
     def tie_record_to_weights() -> None:
         if run.finished and (record := TrainingRecord.of(run.weights_file)):
@@ -70,7 +78,7 @@ def train(task: type[Task], request: Request, folder: Path | None = None, cluste
         keras.utils.set_random_seed(settings.request.seed)
         with building_for(cluster):
             learner = task(replace(settings, recipe=_with_even_shares(settings.recipe, cluster)), data)
-        cluster.from_chief(lambda: run.has_checkpoint or learner.initialize(start()))
+        cluster.from_chief(initialize)
         run_loop(learner, run, cluster)
         cluster.from_chief(tie_record_to_weights)
     return run
@@ -83,6 +91,8 @@ def train_from_flags(task: type[Task], request_type: type[Request], flags: argpa
     if not training_cluster().is_chief:
         return "Finished. The chief has the run."
     holds = f"{run.path} holds the best weights, metrics.csv and curves.png"
+    if not task.WEIGHTS.load(run.weights_file).trained_from["samples"]:
+        holds = f"No step beat the start on your validation data, so {run.path} holds the weights that it began with"
     return f"Finished. {holds}.\nNext: {program} export --run {run.path}"
 
 
@@ -164,7 +174,7 @@ def _starting_point(task: type[Task], request: Request) -> StartingPoint:
 
 
 def _inherited_record(settings: Any, start: Callable[[], StartingPoint]) -> TrainingRecord:
-    if not isinstance(settings.start, dict):  # a backbone's name, and no trained model's origin
+    if not settings.is_fine_tuning:
         return TrainingRecord()
     with suppress(TiltError):  # since the run began, its --init may have gone, or become another model
         if (file := start().file) and start().description == settings.start and (record := TrainingRecord.of(file)):

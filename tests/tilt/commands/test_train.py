@@ -15,10 +15,13 @@ from tilt_keras.photos.training_record import RECORD, TrainingRecord, record_tra
 from tilt_keras.photos.turning import turn_image
 from tilt_keras.tilt.commands import eval as eval_command
 from tilt_keras.tilt.commands import main
+from tilt_keras.tilt.data import screening
 from tilt_keras.tilt.data.photo_set import load_photo_set
 from tilt_keras.tilt.task import TiltRequest, TiltTask
 from tilt_keras.training import train as training
 from tilt_keras.training.runs import Budget
+
+LEVEL = SimpleNamespace(tilt_deg=0.0, confidence=1.0)
 
 
 def exit_status(*arguments):
@@ -36,9 +39,11 @@ def stopped_at_once(tmp_path, monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.chdir(tmp_path)
-    for method in ("__init__", "initialize"):
+    for method in ("__init__", "initialize", "enter_start"):
         monkeypatch.setattr(TiltTask, method, lambda *_: None)
     monkeypatch.setattr(training, "run_loop", save_and_stop)
+    monkeypatch.setattr(training, "score_start", lambda *_: None)
+    monkeypatch.setattr(screening, "TiltEstimator", lambda fast=False: SimpleNamespace(predict=lambda _: LEVEL))
 
 
 def test_the_same_command_finds_its_unfinished_run_and_another_starts_a_new_one(stopped_at_once):
@@ -78,6 +83,8 @@ def test_leans_are_measured_only_when_asked_for(stopped_at_once, monkeypatch, mo
         (["train", "--preset", "best"], 2, "Choose from default, "),
         (["train", "--init", "nowhere"], 1, "neither a run"),
         (["train", "--init", "shipped", "--preset", "paper"], 1, "network of --preset default"),
+        (["train", "--init", "none", "--teacher", "nowhere.tflite"], 1, "no model file"),
+        (["train", "--init", "none", "--teacher", "default", "--preset", "paper"], 2, "such as default or mini"),
         (["train", "--size", "100"], 2, "multiple of 32"),
         (["export"], 1, "no trained run"),
     ],

@@ -1,8 +1,8 @@
-from tilt_keras.photos.reading import read_photo
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
+from tilt_keras.photos.reading import read_photo
 from tilt_keras.tilt.data import store
 from tilt_keras.tilt.data.photo_set import load_photo_set
 from tilt_keras.tilt.data.samples import TiltSamples
@@ -44,7 +44,7 @@ def test_samples_are_level_by_the_lines_unless_the_user_gave_a_label(tmp_path):
     photos = load_photo_set(tmp_path, {}, measure_leans=True)
     assert photos.leans_deg == pytest.approx([4, 0], abs=0.2)
 
-    pixels, tilts = TiltSamples.of(photos.train, [1, 0], 0, photos.leans_deg).batch(0, 9, 224)
+    pixels, tilts, _ = TiltSamples.of(photos.train, [1, 0], 0, photos.leans_deg).batch(0, 9, 224)
     levelled = (Image.fromarray(p).rotate(-t, Image.Resampling.BICUBIC) for p, t in zip(pixels, tilts, strict=True))
     left = [lean_finder()(np.asarray(square.crop((36, 36, 188, 188)))) for square in levelled]
     assert np.median(np.abs(left)) < 0.5

@@ -56,7 +56,7 @@ def test_the_stream_is_repeatable_from_any_place_and_follows_the_weights(tmp_pat
     for name, colour in {"dark": "black", "light": "white", "never": "red"}.items():
         Image.new("RGB", (48, 40), colour).save(tmp_path / f"{name}.jpg")
     stream = TiltSamples.of([str(tmp_path / f"{name}.jpg") for name in ("dark", "never", "light")], [1, 0, 3], seed=5)
-    pixels, tilts = stream.batch(0, 400, 16)
+    pixels, tilts, _ = stream.batch(0, 400, 16)
     centres = np.median(pixels[:, 6:10, 6:10], axis=(1, 2))
     assert abs(np.mean(centres[:, 1] > 90) - 0.75) < 0.07
     assert np.all(centres[:, 0] - centres[:, 1] < 100)

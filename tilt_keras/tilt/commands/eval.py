@@ -13,7 +13,6 @@ from tilt_keras.core.cache import file_digest
 from tilt_keras.core.commands import need_train_extra, number
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.files import free_name, replacing
-from tilt_keras.core.shipped import shipped_file
 from tilt_keras.photos.training_record import left_out_of_score
 from tilt_keras.tilt.commands.train import data_source
 from tilt_keras.tilt.data import public_sets
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
     from tilt_keras.training.train import TrainedRun
 
 WORST_CASES = 24
-SHIPPED_MODEL = "tilt_photo.tflite"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -43,13 +41,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from tilt_keras.core.native_logs import hidden_native_logs
-    from tilt_keras.tilt.estimator import TiltEstimator
+    from tilt_keras.tilt.estimator import TiltEstimator, model_file
     from tilt_keras.tilt.evaluation.cases import cases_in
     from tilt_keras.tilt.evaluation.scoring import draw_confidence, draw_sheet, evaluate
 
     _check(arguments)
     data = arguments.data and _local_folder(arguments.data)
-    file = weights_file_of(arguments.folder) if arguments.folder else arguments.model or shipped_file(SHIPPED_MODEL)
+    file = weights_file_of(arguments.folder) if arguments.folder else model_file(arguments.model)
     if arguments.folder:
         need_train_extra()
     held_out = arguments.folder and _held_out_cases(arguments, data)

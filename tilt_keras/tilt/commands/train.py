@@ -5,6 +5,7 @@ from functools import partial
 
 from tilt_keras.core.arguments import add_training_flags, path_or_name
 from tilt_keras.core.commands import need_train_extra, number
+from tilt_keras.core.shipped import SHIPPED_TILT_MODELS
 from tilt_keras.tilt.data import public_sets
 
 DEFAULT_MINUTES = 30.0
@@ -16,11 +17,15 @@ data_source = partial(path_or_name, public_sets.NAMES)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_flags(parser)
-    presets = "default, default-no-attention, paper, paper-regression, mobilenet, mobilenet-regression or resnet50"
+    presets = "default, mini, either with -no-attention, paper, mobilenet, either with -regression, or resnet50"
     parser.add_argument("--preset", default="default", type=str.lower, help=presets)
     add_training_flags(parser, "runs/", f"{DEFAULT_MINUTES:g}, or {BUILT_IN_MINUTES:g} on built-in scenes", (2, 8192))
     leans = "measure each training photo's own small tilt by its verticals, instead of taking it as level"
     parser.add_argument("--measure-leans", action="store_true", help=leans)
+    crooked = "train on all photos, even those that the shipped model finds on their side or far off level"
+    parser.add_argument("--keep-crooked", action="store_true", help=crooked)
+    teacher = "also learn from the answers of another model: default, mini, a .tflite file, or a run"
+    parser.add_argument("--teacher", type=partial(path_or_name, SHIPPED_TILT_MODELS), metavar="MODEL", help=teacher)
 
 
 def run(arguments: argparse.Namespace) -> int:

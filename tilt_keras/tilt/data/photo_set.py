@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from absl import logging
 
+from tilt_keras.core.arguments import printable
 from tilt_keras.core.cache import file_digest
 from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.splits import StoredPhoto, given_sides, held_out_before, held_out_groups, near_duplicate_groups
@@ -16,9 +17,12 @@ from tilt_keras.photos.copies import are_copies
 from tilt_keras.photos.finding import PhotoFinder
 from tilt_keras.tilt.data import public_sets, scenes
 from tilt_keras.tilt.data.labels import labels_of
+from tilt_keras.tilt.data.screening import sure_tilts
 from tilt_keras.tilt.data.store import measured_leans, store_photos
 
 DIGESTED_PHOTOS = 16
+# A panorama is drawn as often as this many photos.
+PANORAMA_WEIGHT = 20.0
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,18 @@ def load_photo_set(
     source_weights: Mapping[str, float],
     held_out: Collection[str] = (),
     measure_leans: bool = False,
+    keep_crooked: bool = True,
 ) -> PhotoSet:
     """The photos of a folder, of the public set whose name is given as a string, or of the built-in scenes for None.
 
     `source_weights` scales how often the photos under subfolders of those names are drawn. With the `held_out` of an
-    earlier call, the validation photos are the same again, whatever was added since.
+    earlier call, the validation photos are the same again, whatever was added since. Without `keep_crooked`,
+    the user's photos that are surely not upright are left out.
     """
     folder = _folder_of(data)
     photos = _readable_photos(folder)
+    if not keep_crooked and data is not None and folder == Path(data):
+        photos = _upright(photos, {str(folder / name) for name in held_out})
     names = {photo.original: Path(photo.original).relative_to(folder).as_posix() for photo in photos}
     sides = np.array(given_sides(folder, _originals(photos), held_out), object)
     was_held_out = held_out_before(folder, list(names.values()), held_out)
@@ -69,8 +77,13 @@ def load_photo_set(
         raise TiltError(f"{folder} has no readable {'validation' if train else 'training'} photos.")
     logging.info("%d training and %d validation photos, %s.", len(train), len(validation), origin)
     weights = _weights([names[photo.original] for photo in train], source_weights)
+    if spheres := [weight * PANORAMA_WEIGHT for photo, weight in zip(train, weights, strict=True) if photo.sphere]:
+        weights = [weight * PANORAMA_WEIGHT ** bool(photo.sphere) for photo, weight in zip(train, weights, strict=True)]
+        logging.info(
+            "%d are panoramas, and give %.0f%% of the samples.", len(spheres), 100 * sum(spheres) / sum(weights)
+        )
     return PhotoSet(
-        [photo.jpeg for photo in train],
+        [photo.sphere or photo.jpeg for photo in train],
         weights,
         [photo.jpeg for photo in validation],
         [names[photo.original] for photo in validation],
@@ -100,6 +113,19 @@ def _readable_photos(folder: Path) -> list[StoredPhoto]:
     return photos
 
 
+def _upright(photos: list[StoredPhoto], kept: Collection[str]) -> list[StoredPhoto]:
+    doubted = [photo for photo in photos if not (photo.is_labelled or photo.sphere or photo.original in kept)]
+    tilts = zip(doubted, sure_tilts([photo.jpeg for photo in doubted]), strict=True)
+    crooked = {photo.original: tilt for photo, tilt in tilts if tilt}
+    for file, tilt in crooked.items():
+        logging.warning("Skipping %s: it is tilted by %+.0f°.", printable(file), tilt)
+    if len(crooked) == len(photos):
+        raise TiltError("None of the photos is upright. Give their tilts in a labels.csv, or add --keep-crooked.")
+    if crooked:
+        logging.warning("%d photos are not upright, and are left out. --keep-crooked keeps them.", len(crooked))
+    return [photo for photo in photos if photo.original not in crooked]
+
+
 def _without_leaks(train: list[StoredPhoto], validation: list[StoredPhoto]) -> list[StoredPhoto]:
     scenes_held_out = {photo.scene for photo in validation if photo.scene}
     kept = [photo for photo in train if photo.scene not in scenes_held_out]
@@ -117,7 +143,7 @@ def _originals(photos: list[StoredPhoto]) -> list[Path]:
 
 def _leans(photos: list[StoredPhoto]) -> list[float]:
     """A label of the user's own counts for more than lines do."""
-    files = [photo.jpeg for photo in photos if not photo.is_labelled]
+    files = [photo.jpeg for photo in photos if not (photo.is_labelled or photo.sphere)]
     measured = dict(zip(files, measured_leans(files), strict=True))
     leaning = sum(abs(lean) > 1 for lean in measured.values())
     logging.info("By their verticals, %d of %d unlabelled training photos lean by over 1°.", leaning, len(files))

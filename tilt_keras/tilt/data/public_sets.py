@@ -20,12 +20,18 @@ class Source(NamedTuple):
     builder: str
     train: str
     val: str
+    advice: str = ""
 
 
 SOURCES = {
     # The paper's 15,691 cannot be the union of the official test partitions, as it says: each of them has 19,850. So
     # we keep its count, and take the photos from the one config that has them all.
-    "sun397": Source("sun397/tfds", train="train+validation+test[15691:]", val="test[:15691]"),
+    "sun397": Source(
+        "sun397/tfds",
+        train="train+validation+test[15691:]",
+        val="test[:15691]",
+        advice=("SUN397's address has been reported dead since 2025. Unpack a copy, and pass its folder to --data."),
+    ),
     # This builder's "test" is ADE20K's validation set.
     "ade20k": Source("scene_parse150", train="train", val="test"),
 }
@@ -35,7 +41,8 @@ NAMES = tuple(SOURCES)
 def folder_of(name: str) -> Path:
     """A folder with train/ and val/, downloaded and built on first use."""
     source = SOURCES[name]
-    return downloaded(cache_folder("public-sets-v1") / name, name, source.builder, functools.partial(_fill, source))
+    folder = cache_folder("public-sets-v1") / name
+    return downloaded(folder, name, source.builder, functools.partial(_fill, source), source.advice)
 
 
 def _fill(source: Source, folder: Path, builder: Any) -> None:

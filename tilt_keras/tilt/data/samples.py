@@ -1,9 +1,11 @@
-"""Training samples: discs of upright photos, turned, with nothing but their content to tell the angle."""
+"""Training samples: discs of upright photos or panoramas, turned, with nothing but their content to tell the angle."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,6 +14,7 @@ from absl import logging
 from tilt_keras import angles
 from tilt_keras.core.errors import TiltError
 from tilt_keras.photos import degradations
+from tilt_keras.tilt.data import panoramas
 
 NEAR_LEVEL_SIGMA_DEG = 12.0
 
@@ -30,6 +33,17 @@ DECOYS_ALONG_THE_FRAME = 0.4
 
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 MOST_MISSING_IN_A_ROW = 100
+
+# Draws a square of some size, whose disc shows one scene at some tilt.
+Disc = Callable[[float, int, np.random.Generator], np.ndarray]
+
+
+class Batch(NamedTuple):
+    """uint8 [count, size, size, 3], tilts from 0 to 360, and whether each is exact."""
+
+    pixels: np.ndarray
+    tilts_deg: np.ndarray
+    are_exact: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -56,27 +70,24 @@ class TiltMix:
 UNIFORM = TiltMix()
 
 
-def make_sample(photo: np.ndarray, lean_deg: float, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
-    """[size, size, 3] uint8 with its content at `tilt_deg`, from an RGB photo that is upright but for `lean_deg`.
+def make_sample(disc: Disc, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
+    """[size, size, 3] uint8 with its content at `tilt_deg`.
 
     No random choice depends on the angle. The turn happens at twice the size, so that shrinking wipes out the
     pattern that interpolation leaves.
     """
-    turn = _with_decoy_grid if rng.random() < DECOY_SHARE else turned_disc
-    large = turn(photo, lean_deg, tilt_deg, 2 * size, rng)
-    large = degradations.before_shrinking(large, rng)
+    draw = partial(_with_decoy_grid, disc) if rng.random() < DECOY_SHARE else disc
+    large = degradations.before_shrinking(draw(tilt_deg, 2 * size, rng), rng)
     if rng.random() < 0.5:
         large = cv2.blur(large, (3, 3))  # with the box filter below, close to Pillow's bilinear shrink
     return degradations.after_shrinking(cv2.resize(large, (size, size), interpolation=cv2.INTER_AREA), rng)
 
 
-def _with_decoy_grid(
-    photo: np.ndarray, lean_deg: float, tilt_deg: float, size: int, rng: np.random.Generator
-) -> np.ndarray:
-    """`turned_disc`, by way of a small JPEG whose pixels and blocks lie at an angle that says nothing of the tilt."""
+def _with_decoy_grid(disc: Disc, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
+    """The disc, by way of a small JPEG whose pixels and blocks lie at an angle that says nothing of the tilt."""
     grid_deg = 0.0 if rng.random() < DECOYS_ALONG_THE_FRAME else rng.uniform(0, 360)
     sides = size * rng.uniform(0.55, 0.95) * np.array([LARGEST_STRETCH ** rng.uniform(-1, 1), 1])
-    small = cv2.resize(turned_disc(photo, lean_deg, tilt_deg - grid_deg, size, rng), sides.astype(int).tolist())
+    small = cv2.resize(disc(tilt_deg - grid_deg, size, rng), sides.astype(int).tolist())
     large = cv2.resize(degradations.saved_as_jpeg(small, rng), (size, size))
     if not grid_deg:
         return large
@@ -85,7 +96,10 @@ def _with_decoy_grid(
 
 
 def turned_disc(photo: np.ndarray, lean_deg: float, tilt_deg: float, size: int, rng: np.random.Generator) -> np.ndarray:
-    """A square whose inscribed disc lies wholly inside the photo, at a random place, scale, stretch and pitch."""
+    """A square whose inscribed disc lies wholly inside the photo, at a random place, scale, stretch and pitch.
+
+    The photo is upright but for `lean_deg`.
+    """
     edge = (size - 1) / size
     to_unit_disc = np.array([[2 / size, 0, -edge], [0, 2 / size, -edge], [0, 0, 1]])
     # This maps the unit disc onto itself, and keeps level lines and the middle vertical, as pitching a camera does.
@@ -121,7 +135,7 @@ def _turn(angle_deg: float) -> np.ndarray:
 
 @dataclass(frozen=True)
 class TiltSamples:
-    """An endless stream of turned samples from upright JPEG files, each drawn in proportion to its weight.
+    """An endless stream of turned samples from upright JPEG files and spheres, each drawn in proportion to its weight.
 
     `leans_deg` has each photo's own small tilt, and is empty if they count as level.
     """
@@ -143,25 +157,27 @@ class TiltSamples:
     ) -> "TiltSamples":
         return cls(files, np.cumsum(weights) / np.sum(weights), seed, leans_deg, mix)
 
-    def batch(self, first: int, count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """Samples `first` to `first + count`: uint8 pixels [count, size, size, 3] and their tilts, 0 to 360."""
-        pixels, tilts = np.empty((count, size, size, 3), np.uint8), np.empty(count, np.float32)
+    def batch(self, first: int, count: int, size: int) -> Batch:
+        """Samples `first` to `first + count`."""
+        batch = Batch(np.empty((count, size, size, 3), np.uint8), np.empty(count, np.float32), np.empty(count, bool))
         for row, number in enumerate(range(first, first + count)):
             rng = np.random.default_rng((self.seed, number))
             # Steps of the golden ratio visit all photos evenly, and mix the folders in every batch, with no state.
             place = (number + self.seed * 7919) * GOLDEN_RATIO % 1
-            photo, lean_deg = self._photo(int(np.searchsorted(self.cumulative_shares[:-1], place, side="right")))
-            tilts[row] = self.mix.draw(rng)
-            pixels[row] = make_sample(photo, lean_deg, float(tilts[row]), size, rng)
-        return pixels, tilts
+            disc, batch.are_exact[row] = self._disc(int(np.searchsorted(self.cumulative_shares[:-1], place, "right")))
+            batch.tilts_deg[row] = self.mix.draw(rng)
+            batch.pixels[row] = make_sample(disc, float(batch.tilts_deg[row]), size, rng)
+        return batch
 
-    def _photo(self, index: int) -> tuple[np.ndarray, float]:
-        """That photo and its lean, or the next one's if it has gone since the run began."""
+    def _disc(self, index: int) -> tuple[Disc, bool]:
+        """That photo's, or the next one's if it has gone since the run began, and whether its tilt is exact."""
         for place in ((index + ahead) % len(self.files) for ahead in range(MOST_MISSING_IN_A_ROW)):
             file = self.files[place]
             with contextlib.suppress(OSError, cv2.error):
+                if file.endswith(panoramas.SPHERE_SUFFIX):
+                    return panoramas.views_of(file), True
                 pixels = cv2.imdecode(np.frombuffer(Path(file).read_bytes(), np.uint8), cv2.IMREAD_COLOR_RGB)
                 if pixels is not None:
-                    return pixels, self.leans_deg[place] if self.leans_deg else 0.0
+                    return partial(turned_disc, pixels, self.leans_deg[place] if self.leans_deg else 0.0), False
             logging.log_first_n(logging.WARNING, "Skipping %s: it was moved or changed during the run.", 10, file)
         raise TiltError(f"{file} and the photos before it have gone. The same command resumes the run.")

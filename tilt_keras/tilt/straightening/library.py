@@ -14,13 +14,12 @@ import msgspec
 
 from tilt_keras.core.cache import cache_folder, file_digest, file_version, open_database
 from tilt_keras.core.outputs import Ledger, NotWritten, Origin, OutputFolder, Source, alone_in
-from tilt_keras.core.shipped import shipped_file
 from tilt_keras.core.workers import map_in_order, progress_bar
 from tilt_keras.photos.geometry import levelling
 from tilt_keras.photos.reading import PhotoError
 from tilt_keras.photos.writing.xmp import turned_xmp, xmp_with_orientation
 from tilt_keras.tilt.decision import Decision, Rules
-from tilt_keras.tilt.estimator import PHOTO_MODEL
+from tilt_keras.tilt.estimator import model_file
 from tilt_keras.tilt.straightening.companions import Companions, renamed
 from tilt_keras.tilt.straightening.edits import CROPPED, Frame, has_crop
 from tilt_keras.tilt.straightening.job import Options, Outcome, PhotoJob
@@ -133,7 +132,7 @@ class Journal:
 
     def __init__(self, database: sqlite3.Connection, folder: Path, options: Options) -> None:
         self._database, self._folder, self._rules = database, folder, options.rules
-        self._settings = (replace(options, rules=Rules()), file_version(options.model or shipped_file(PHOTO_MODEL)))
+        self._settings = (replace(options, rules=Rules()), file_version(model_file(options.model)))
         self._states: dict[Source, str] = {}
         database.execute("PRAGMA journal_mode = WAL")
         database.execute("PRAGMA synchronous = NORMAL")
