@@ -14,6 +14,7 @@ def main() -> None:
     print("Preparing the models to compare with. The first time takes about a minute.", file=sys.stderr)
     models = [stock_mobilenet(224, int8=False), stock_mobilenet(224, int8=True), paper_model()]
     models += [shipped_file(f"tilt_{kind}.tflite") for kind in ("fp16", "int8", "photo")]
+    models.append(shipped_file("tilt_int8.tflite", "mini"))
     sys.exit(subprocess.call([sys.executable, "-m", "android_benchmark", *map(str, models), *sys.argv[1:]]))
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from tilt_keras.core.commands import need_train_extra
 
 WARM_UP_STEPS = 3
+TIMED_SAMPLES, A_GPUS_SAMPLES_PER_SECOND = 1000, 5000
 
 
 def ours(data: Path | None, size: int, steps: int, int8: bool = False, frozen: bool = True) -> float:
@@ -62,6 +63,22 @@ def stock(data: Path | None, size: int, steps: int) -> float:
     return _speed(ends, batch_size)
 
 
+def samples_per_core(data: Path | None, size: int) -> float:
+    """What the host has to make for a GPU, per second of CPU time."""
+    import cv2
+
+    from tilt_keras.tilt.data.photo_set import load_photo_set
+    from tilt_keras.tilt.data.samples import TiltSamples
+
+    cv2.setNumThreads(1)
+    photos = load_photo_set(data, {})
+    stream = TiltSamples.of(photos.train, photos.weights, 0)
+    stream.batch(0, TIMED_SAMPLES, size)  # decodes the panoramas, which a run does once
+    started = time.process_time()
+    stream.batch(TIMED_SAMPLES, TIMED_SAMPLES, size)
+    return TIMED_SAMPLES / (time.process_time() - started)
+
+
 def _speed(ends: list[float], batch_size: int) -> float:
     return batch_size * (len(ends) - WARM_UP_STEPS) / (ends[-1] - ends[WARM_UP_STEPS - 1])
 
@@ -90,6 +107,10 @@ def main() -> None:
     print(f"Samples per second at {arguments.size} pixels, on this computer")
     for name, speed in zip(rows, medians, strict=True):
         print(f"{name:34}{speed:6.0f}{speed / medians[0]:7.2f} ×")
+    made = samples_per_core(arguments.data, arguments.size)
+    print(
+        f"One core makes {made:.0f}, so {A_GPUS_SAMPLES_PER_SECOND} take {A_GPUS_SAMPLES_PER_SECOND / made:.1f} cores."
+    )
 
 
 if __name__ == "__main__":
