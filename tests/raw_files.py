@@ -15,7 +15,7 @@ D65 = 21
 UNDOING = {6: 8, 8: 6}
 
 
-def write_dng(file, picture, orientation=1, preview=None, taken="2024:05:01 12:00:00"):
+def write_dng(file, picture, orientation=1, preview=None, taken="2024:05:01 12:00:00", xmp=b""):
     """A Bayer mosaic of a PIL image, which a developer shows as `picture` once it has applied the EXIF `orientation`.
 
     `preview` is another PIL image, as it is to be shown, or True for the same. By default there is only a thumbnail.
@@ -43,6 +43,7 @@ def write_dng(file, picture, orientation=1, preview=None, taken="2024:05:01 12:0
         (50721, "2i", 9, [part for value in XYZ_TO_SRGB for part in (round(value * 10_000), 10_000)]),  # ColorMatrix1
         (50728, "2I", 3, (1, 1) * 3),  # AsShotNeutral
         (50778, "H", 1, D65),  # CalibrationIlluminant1
+        *[(700, "B", len(xmp), xmp)] * bool(xmp),
     ]
     sensor = [
         (33421, "H", 2, (2, 2)),  # CFARepeatPatternDim

@@ -150,12 +150,18 @@ class OutputFolder:
         self._claimed.add(folded(file))
 
     def place(
-        self, name: Path, source: Path, content: bytes | None = None, origin: Origin | None = None, exact: bool = False
+        self,
+        name: Path,
+        source: Path,
+        content: bytes | None = None,
+        origin: Origin | None = None,
+        exact: bool = False,
+        suits: Callable[[Path], bool] = lambda _free: True,
     ) -> Path:
         """Writes `content`, or else a copy of `source`, which is also the origin unless one is given.
 
-        A name that is not the origin's to take gets a number, or fails if it has to be `exact`.
-        Raises `NotWritten`, or `TiltError` if the run cannot go on.
+        A name that is not the origin's to take gets a number, or fails if it has to be `exact`. A free name is taken
+        only if it `suits`. Raises `NotWritten`, or `TiltError` if the run cannot go on.
         """
         wanted, origin = self.path / name, origin or Origin(source)
         # One name for each lock, so that the next run's first write to a folder clears away what a kill left there.
@@ -164,22 +170,31 @@ class OutputFolder:
             partial.with_name(PARTIAL_NAME).unlink(missing_ok=True)  # as the first release called it
             self._fill(partial, source, content)
             digest = file_digest(partial)
-            if target := self.earlier(name, origin):
+            if target := self.earlier(name, origin, exact):
                 # Listed first, so that a kill leaves no file that the next run takes for a stranger's.
                 self._ledger.add(target, digest, origin)
                 os.replace(partial, target)
             else:
                 names = filter(self._is_unclaimed, [wanted] if exact else self._names(wanted))
+                names = filter(lambda one: os.path.lexists(one) or suits(one), names)
                 target = next((one for one in names if self._settle(partial, one, digest, origin, content)), None)
         if not target:
             raise NotWritten(f"{wanted} is another file, or has been edited. Move it away, or choose another folder.")
         self.claim(target)
         return target
 
-    def earlier(self, name: Path, origin: Origin) -> Path | None:
+    def has_room(self, name: Path, source: Path, content: bytes | None, origin: Origin) -> bool:
+        """Whether `place` could use exactly this name."""
+        file = self.path / name
+        if not os.path.lexists(file) or self.earlier(name, origin, exact=True):
+            return True
+        digest = hashlib.sha256(content).hexdigest() if content else _is_readable(source) and file_digest(source)
+        return self._is_unclaimed(file) and _is_readable(file) and file_digest(file) == digest
+
+    def earlier(self, name: Path, origin: Origin, exact: bool = False) -> Path | None:
         """What an earlier run wrote for the origin under this name or a numbered one, if it is still as it was."""
         names = self._names(self.path / name)
-        present = [next(names), *itertools.takewhile(os.path.lexists, names)]
+        present = [next(names), *itertools.takewhile(os.path.lexists, () if exact else names)]
         own = [
             file
             for file in filter(self._is_unclaimed, present)
@@ -191,9 +206,9 @@ class OutputFolder:
         )
 
     def withdraw(self, name: Path, origin: Origin) -> None:
-        """Deletes the `earlier` output, which this run no longer makes."""
+        """Deletes the `earlier` output of exactly this name, which this run no longer makes."""
         with self.writing(self.path / name, origin.file):
-            if file := self.earlier(name, origin):
+            if file := self.earlier(name, origin, exact=True):
                 file.unlink()
 
     @contextmanager

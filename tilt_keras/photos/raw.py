@@ -2,6 +2,7 @@
 
 import io
 import math
+import struct
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -44,6 +45,11 @@ class RawImageFile(ImageFile.ImageFile):
         if self._preview and (taken := _time_taken(self._preview)):
             exif[ExifTags.IFD.Exif] = {ExifTags.Base.DateTimeOriginal: taken}
         self.info["exif"] = exif.tobytes()
+        with suppress(SyntaxError, struct.error, KeyError):  # a DNG is a TIFF, and holds an editor's settings itself
+            assert self.fp
+            self.fp.seek(0)
+            (tags := Image.Exif()).load_from_fp(self.fp)
+            self.info["xmp"] = tags[ExifTags.Base.XMLPacket]
 
     def draft(self, mode: str | None, size: tuple[int, int] | None) -> None:
         side, preview = min(size or self.size), self._preview

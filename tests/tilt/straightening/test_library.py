@@ -164,24 +164,28 @@ def test_an_edit_that_keeps_size_and_time_reaches_the_output_or_is_spared_there(
 
 
 @pytest.mark.parametrize(
-    ("picture", "times", "is_kept"),
+    ("picture", "times", "seconds_later", "is_kept"),
     [
-        ("same", (None, None), False),
-        ("other", (None, None), True),
-        ("other", ("12:00:01", "12:00:01"), False),
-        ("other", ("00:00:00", "00:00:00"), True),
-        ("same", ("12:00:01", "12:00:02"), True),
+        ("same", (None, None), 1, False),
+        ("other", (None, None), 1, True),
+        ("other", (None, None), 0, True),
+        ("other", ("12:00:01", "12:00:01"), 0, True),
+        ("other", ("00:00:00", "00:00:00"), 1, True),
+        ("retouched", ("12:00:01", "12:00:01"), 1, False),
+        ("same", ("12:00:01", "12:00:02"), 1, True),
+        ("same", ("12:00:01", "13:00:01"), 0, False),
     ],
 )
 def test_a_new_photo_at_an_old_path_does_not_replace_the_old_ones_output(
-    job, tmp_path, motorcycle, cameraman, picture, times, is_kept
+    job, tmp_path, motorcycle, cameraman, picture, times, seconds_later, is_kept
 ):
-    pictures = (motorcycle, motorcycle if picture == "same" else cameraman)
+    retouched = motorcycle.point(lambda level: min(255, 2 * level))
+    pictures = (motorcycle, {"same": motorcycle, "retouched": retouched, "other": cameraman}[picture])
     for number, (image, time) in enumerate(zip(pictures, times, strict=True)):
         exif = Image.Exif()
         exif[0x8769] = {0x9003: f"2024:05:01 {time}"} if time else {}
         image.save(photo := tmp_path / "a.jpg", exif=exif, comment=f"version {number}")
-        os.utime(photo, (number, number))
+        os.utime(photo, (0, number * seconds_later))
         (tmp_path / "a.mov").write_text(f"video {number}")
         list(job([photo], tmp_path / "out", turn=95))
     after = contents(tmp_path / "out")
@@ -228,12 +232,15 @@ def test_sidecars_and_live_videos_go_with_their_photo_and_follow_its_name(job, l
         assert contents(out)[f"tilted-2{ending}"] == contents(library)[f"trip/tilted{ending}"]
 
 
-@pytest.mark.parametrize(("turn", "orientation"), [(0, 6), (4, 1), (180, 8)])
-def test_a_sidecar_states_the_orientation_of_the_turned_file(job, tmp_path, turn, orientation):
+@pytest.mark.parametrize(
+    ("stated", "turn", "orientation"),
+    [(6, 0, 6), (6, 4, 1), (6, 180, 8), (3, 4, 6), (3, -86, 1), (1, 4, 8), (3, 180, 3), (1, 90, 1), (5, 4, 2)],
+)
+def test_a_sidecar_follows_the_turn_but_keeps_a_way_up_that_the_user_set(job, tmp_path, stated, turn, orientation):
     exif = Image.Exif()
     exif[274] = 6
     sky().save(tmp_path / "a.jpg", exif=exif)
-    (tmp_path / "a.xmp").write_bytes(xmp('tiff:Orientation="6"'))
+    (tmp_path / "a.xmp").write_bytes(xmp(f'tiff:Orientation="{stated}"'))
     list(job([tmp_path / "a.jpg"], tmp_path / "out", turn))
     assert contents(tmp_path / "out")["a.xmp"] == xmp(f'tiff:Orientation="{orientation}"')
 
@@ -244,3 +251,44 @@ def test_a_photo_that_its_sidecar_straightens_is_not_turned_twice(job, library, 
     assert "tilted.xmp" in outcome.reason and contents(tmp_path / "out") == contents(library / "trip")
     write_dng(library / "trip/tilted.dng", sky(6))  # now the sidecar is the RAW file's
     assert [bool(outcome.turned_deg) for outcome in job([library / "trip"], tmp_path / "out")] == [False, True]
+
+
+def test_a_photo_with_a_pending_crop_inside_is_turned_only_on_request(job, tmp_path):
+    sky(6).save(photo := tmp_path / "a.jpg", xmp=xmp('crs:HasCrop="True" crs:CropAngle="-6"'))
+    assert [next(job([photo], tmp_path / "out", turn)).turned_deg for turn in (None, 2)] == [0, 2]
+
+
+@pytest.mark.parametrize("changed_only", [False, True])
+def test_the_twin_stays_once_it_is_the_only_original(job, tmp_path, changed_only):
+    sky(6).save(photo := tmp_path / "pages.tif", save_all=True, append_images=[sky(6)])
+    original, out = photo.read_bytes(), tmp_path / "out"
+    list(job([photo], out, changed_only=changed_only))
+    shutil.copy2(out / "pages.tif", photo)
+    photo.write_bytes(photo.read_bytes() + b"a caption")
+    list(job([photo], out, changed_only=changed_only))
+    assert contents(out)["pages.original.tif"] == original
+
+
+def test_a_photo_takes_a_name_under_which_its_companions_are_free_too(job, tmp_path):
+    for card, suffix in (("first", "jpg"), ("second", "png")):
+        (tmp_path / card).mkdir()
+        sky(0).save(tmp_path / card / f"a.{suffix}")
+        (tmp_path / card / "a.mov").write_text(card)
+        list(job([tmp_path / card], tmp_path / "out"))
+    after = contents(tmp_path / "out")
+    assert set(after) == {"a.jpg", "a.mov", "a-2.png", "a-2.mov"} and after["a-2.mov"] == b"second"
+
+
+@pytest.mark.parametrize("change", ["edited in the output", "other in a backup"])
+def test_a_sidecar_that_cannot_replace_another_takes_no_other_photos_name(job, tmp_path, change):
+    (library := tmp_path / "in").mkdir()
+    sky(0).save(library / "a.jpg")
+    sky(1).save(library / "a-2.jpg")
+    (library / "a.xmp").write_text("first")
+    list(job([library], out := tmp_path / "out"))
+    if change == "other in a backup":
+        library = shutil.copytree(library, tmp_path / "backup")
+    (library / "a.xmp" if change == "other in a backup" else out / "a.xmp").write_text("second")
+    list(job([library], out))
+    sidecars = {name: content for name, content in contents(out).items() if name.endswith(".xmp")}
+    assert set(sidecars) == {"a.xmp", "a.original.xmp"} and set(sidecars.values()) == {b"first", b"second"}

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import pytest
 
@@ -84,7 +85,7 @@ def test_the_users_own_sidecar_changes_only_on_request_and_can_be_restored(hand_
     assert contents(shoot)["a.xmp"] == EDITED
 
 
-@pytest.mark.parametrize("place", ["a.xmp", "a.dng.pp3", "our own, edited since", "inside the photo"])
+@pytest.mark.parametrize("place", ["a.xmp", "a.dng.pp3", "our own, edited since", "inside the photo", "inside a DNG"])
 def test_a_crop_is_never_overridden(hand_over, shoot, place):
     if place == "our own, edited since":
         hand_over(shoot, -6, (".xmp", ".pp3"))
@@ -92,6 +93,8 @@ def test_a_crop_is_never_overridden(hand_over, shoot, place):
     elif place == "inside the photo":
         (shoot / "a.dng").unlink()
         sky(6).save(shoot / "a.jpg", xmp=xmp('crs:HasCrop="True"'))
+    elif place == "inside a DNG":
+        write_dng(shoot / "a.dng", sky(6), xmp=xmp('crs:HasCrop="True"'))
     else:
         (shoot / place).write_bytes(xmp('crs:HasCrop="True"') if place == "a.xmp" else b"[Crop]\nEnabled=true\n")
     before = contents(shoot)
@@ -115,3 +118,21 @@ def test_of_a_pair_the_raw_file_gets_the_xmp(hand_over, shoot, tmp_path):
     jpeg, raw = hand_over(tmp_path / "out")
     assert jpeg.reason == "a.xmp belongs to a.dng" and raw.output
     assert fields(contents(tmp_path / "out")["a.xmp"])["Orientation"] == "6"
+
+
+def test_a_sidecar_is_not_put_beside_another_picture_of_its_name(hand_over, shoot, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    sky(0).save(out / "a.jpg")
+    assert "another picture" in hand_over(out)[0].error and set(contents(out)) == {"a.jpg"}
+    shutil.copy(shoot / "a.dng", out)
+    assert hand_over(out)[0].output
+
+
+@pytest.mark.parametrize("turn", [0, 2])
+def test_the_sidecar_of_an_identical_photo_with_a_number_is_spared(hand_over, shoot, tmp_path, turn):
+    (shoot / "a.dng").rename(shoot / "a-2.dng")
+    hand_over(out := tmp_path / "out")
+    before = contents(out)
+    (shoot / "a-2.dng").rename(shoot / "a.dng")
+    hand_over(out, turn)
+    assert contents(out).items() >= before.items() and (out / "a.xmp").exists() == bool(turn)

@@ -49,8 +49,11 @@ class Companions:
 
     def owner_of_xmp(self, photo: Path) -> Path:
         """The one among the photos of this name that NAME.xmp is for."""
-        others = self.named(photo, (photo.stem + suffix for suffix in XMP_OWNERS))
-        return next((other for other in others if other.stem == photo.stem), photo)
+        return next((other for other in self.namesakes(photo) if other.stem == photo.stem), photo)
+
+    def namesakes(self, photo: Path) -> list[Path]:
+        """The photos in its folder that have its name with any suffix, itself included."""
+        return self.named(photo, (photo.stem + suffix for suffix in XMP_OWNERS))
 
     def named(self, photo: Path, names: Iterable[str]) -> list[Path]:
         """The files beside the photo that have one of the names."""

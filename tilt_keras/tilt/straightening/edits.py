@@ -5,6 +5,7 @@ benchmarks/editors.py proves the signs and the crop in darktable and RawTherapee
 
 import configparser
 import io
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,16 @@ from typing import Any
 import numpy as np
 from lxml import etree
 
-from tilt_keras.photos.geometry import AXES_BY_ORIENTATION, known_orientation, levelling, split_turn, turned_orientation
+from tilt_keras.photos.geometry import (
+    AXES_BY_ORIENTATION,
+    combined_orientation,
+    known_orientation,
+    levelling,
+    split_turn,
+    turned_orientation,
+)
 from tilt_keras.photos.reading import open_photo, shown_size, stated_orientation
+from tilt_keras.photos.writing.xmp import turned_xmp, xmp_with_orientation
 
 NAMESPACES = {
     "rdf": "http://www.w3.org/1999/02/22-rdf-syntax-ns#",
@@ -28,6 +37,9 @@ EMPTY_XMP = f"""<x:xmpmeta xmlns:x="adobe:ns:meta/" x:xmptk="tilt-keras">
 # The photo's own properties. Snapshots and presets repeat the same names further down.
 DESCRIPTIONS = "(/rdf:RDF | /*/rdf:RDF)/rdf:Description"
 DARKTABLE_CROPS = ("crop", "clipping", "ashift")
+# Upright and the Rotate slider beside it level a photo without a crop.
+CAMERA_RAW_TURNS = ("crs:CropAngle", "crs:PerspectiveUpright", "crs:PerspectiveRotate")
+PP3_TURNS = (("Rotation", "Degree"), ("Perspective", "CameraRoll"), ("Perspective", "ProjectionRotate"))
 COARSE = "Coarse Transformation"
 CROPPED = "it is already cropped or straightened"
 
@@ -64,15 +76,19 @@ class Xmp:
         steps = self._find(f"{DESCRIPTIONS}/darktable:history//rdf:li")
         steps = steps[: int(self._get("darktable:history_end") or len(steps))]
         states = {step.get(_tag("darktable:operation")): step.get(_tag("darktable:enabled")) for step in steps}
-        is_cropped = self._get("crs:HasCrop").lower() == "true" or float(self._get("crs:CropAngle") or 0) != 0
+        is_turned = any(float(self._get(name) or 0) for name in CAMERA_RAW_TURNS)
+        is_cropped = self._get("crs:HasCrop").lower() == "true" or is_turned
         # An exported photo states the settings that its pixels already have.
         is_pending = self._get("crs:AlreadyApplied").lower() != "true"
         return (is_cropped and is_pending) or any(states.get(module) == "1" for module in DARKTABLE_CROPS)
 
+    def orientation(self, otherwise: int) -> int:
+        return known_orientation(int(self._get("tiff:Orientation") or otherwise))
+
     def turned(self, frame: Frame, turn_deg: float) -> bytes:
         quarters, rest_deg = split_turn(turn_deg)
         # Whoever has set the photo upright in an editor knows better.
-        if known_orientation(int(self._get("tiff:Orientation") or frame.orientation)) == frame.orientation:
+        if self.orientation(frame.orientation) == frame.orientation:
             self._set("tiff:Orientation", turned_orientation(frame.orientation, quarters))
         # darktable needs the size to place the corners.
         for name, side in (("tiff:ImageWidth", frame.width), ("tiff:ImageLength", frame.height)):
@@ -125,9 +141,8 @@ class Pp3(configparser.ConfigParser):
         return optionstr
 
     def has_crop(self) -> bool:
-        return (
-            self.getboolean("Crop", "Enabled", fallback=False) or self.getfloat("Rotation", "Degree", fallback=0) != 0
-        )
+        is_turned = any(self.getfloat(section, name, fallback=0) for section, name in PP3_TURNS)
+        return self.getboolean("Crop", "Enabled", fallback=False) or is_turned
 
     def turned(self, frame: Frame, turn_deg: float) -> bytes:
         quarters, rest_deg = split_turn(turn_deg)
@@ -152,6 +167,29 @@ def has_crop(sidecar: Path) -> bool:
         return kind is not None and kind(sidecar.read_bytes()).has_crop()
     except (OSError, ValueError):
         return False
+
+
+def has_crop_inside(photo: Path) -> bool:
+    """Lightroom keeps the settings of all but a camera's own RAW formats inside the file. Raises `PhotoError`."""
+    with open_photo(photo) as image, suppress(ValueError):
+        return isinstance(packet := image.info.get("xmp"), bytes) and Xmp(packet).has_crop()
+    return False
+
+
+def following_turn(packet: bytes, photo: Path, output: Path, turn_deg: float, keep_frame: bool) -> bytes:
+    """The photo's XMP sidecar for its turned copy. A sidecar's orientation and faces overrule those in the file."""
+    before, orientation = Frame.of(photo), Frame.of(output).orientation
+    turn = levelling(before.width, before.height, turn_deg, keep_frame, before.orientation)
+    # Where the copy has an orientation, only that has changed, and no pixel has moved.
+    fitted = packet if orientation != 1 else turned_xmp(packet, turn, [])
+    with open_photo(photo) as image:
+        tagged = image.info.get("original_orientation") or before.orientation  # HEIC's decoder has applied it
+    with suppress(ValueError):
+        # A photo that was set upright in an editor stays that way up.
+        if (own := Xmp(packet).orientation(tagged)) not in (tagged, before.orientation):
+            moved = turned_orientation(tagged, split_turn(turn_deg)[0])
+            orientation = combined_orientation(orientation, {6: 8, 8: 6}.get(moved, moved), own)
+    return xmp_with_orientation(fitted, orientation)
 
 
 def _tag(name: str) -> str:

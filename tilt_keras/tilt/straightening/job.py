@@ -12,6 +12,7 @@ from tilt_keras.photos.reading import PhotoError, in_turn_if_heavy
 from tilt_keras.photos.writing import reason_to_leave_whole, turn_file
 from tilt_keras.tilt.decision import Decision, Rules, decide
 from tilt_keras.tilt.estimator import TiltEstimator
+from tilt_keras.tilt.straightening.edits import CROPPED, has_crop_inside
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,8 @@ class PhotoJob:
     def _straighten(self, file: Path, overruling: Decision | None) -> tuple[Outcome, bytes | None]:
         estimate = self.estimator.predict(file)
         decision = overruling or decide(estimate.advice, self.options.rules)
+        if (self.options.sidecars or not overruling) and has_crop_inside(file):
+            decision = Decision(0.0, f"{CROPPED} in its own XMP")
         turn_deg = round(float(angles.wrap(decision.turn_deg)), 3)
         outcome = Outcome(str(file), estimate.tilt_deg, estimate.confidence, turn_deg, decision.reason)
         if self.options.sidecars:

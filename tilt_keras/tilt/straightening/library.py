@@ -15,13 +15,11 @@ import msgspec
 from tilt_keras.core.cache import cache_folder, file_digest, file_version, open_database
 from tilt_keras.core.outputs import Ledger, NotWritten, Origin, OutputFolder, Source, alone_in
 from tilt_keras.core.workers import map_in_order, progress_bar
-from tilt_keras.photos.geometry import levelling
 from tilt_keras.photos.reading import PhotoError
-from tilt_keras.photos.writing.xmp import turned_xmp, xmp_with_orientation
 from tilt_keras.tilt.decision import Decision, Rules
 from tilt_keras.tilt.estimator import model_file
 from tilt_keras.tilt.straightening.companions import Companions, renamed
-from tilt_keras.tilt.straightening.edits import CROPPED, Frame, has_crop
+from tilt_keras.tilt.straightening.edits import CROPPED, following_turn, has_crop
 from tilt_keras.tilt.straightening.job import Options, Outcome, PhotoJob
 from tilt_keras.tilt.straightening.likeness import is_same_photo
 
@@ -83,43 +81,55 @@ def _cropped_before(companions: list[Path]) -> Decision | None:
 def _write(order: _Order, outcome: Outcome, content: bytes | None, output: OutputFolder, options: Options) -> Outcome:
     if outcome.error:
         return outcome
-    photo, name = order.source.file, order.source.name
-    anywhere = Origin(photo, _content_digest(photo))
-    origin = replace(anywhere, shows=partial(is_same_photo, photo))
+    photo, name, digest = order.source.file, order.source.name, _content_digest(order.source.file)
+    origin = Origin(photo, digest, partial(is_same_photo, photo))
+    # Once the photo has changed, its twin may be all that is left of the original.
+    unchanged = Origin(photo, digest, lambda _twin: False)
+    # A copy of the photo in another folder may have other sidecars, which must not replace these.
+    origins = {file: Origin(photo, _digest(digest, _content_digest(file))) for file in order.companions}
+
+    def beside(target: Path, companion: Path) -> Path:
+        return name.with_name(renamed(companion, photo, target))
+
+    def has_room_for_all(target: Path) -> bool:
+        return all(output.has_room(beside(target, file), file, None, origins[file]) for file in origins)
+
     try:
         if content is None and options.changed_only:
-            if (earlier := output.earlier(name, origin)) and _content_digest(earlier) != origin.digest:
-                beside = [renamed(file, photo, earlier) for file in order.companions]
-                for stale in (earlier.name, _twin_name(earlier), *beside):
-                    output.withdraw(name.with_name(stale), anywhere)
+            if (earlier := output.earlier(name, origin)) and _content_digest(earlier) != digest:
+                output.withdraw(name.with_name(earlier.name), origin)
+                output.withdraw(_twin(name.with_name(earlier.name)), unchanged)
+                for file in origins:
+                    output.withdraw(beside(earlier, file), origins[file])
             return outcome
-        target = output.place(name, photo, content, origin)
-        outcome, twin = replace(outcome, output=str(target)), name.with_name(_twin_name(target))
+        target = output.place(name, photo, content, origin, suits=has_room_for_all)
+        outcome, twin = replace(outcome, output=str(target)), _twin(name.with_name(target.name))
         if outcome.left_behind:
             outcome = replace(outcome, original=str(output.place(twin, photo, origin=origin)))
         else:
-            output.withdraw(twin, origin)
-        for file in order.companions:
+            output.withdraw(twin, unchanged)
+        for file in origins:
             fitted = _fitted_xmp(file, outcome, options.keep_frame)
-            placed = output.place(name.with_name(renamed(file, photo, target)), file, fitted, anywhere)
+            if output.has_room(beside(target, file), file, fitted, origins[file]):
+                placed = output.place(beside(target, file), file, fitted, origins[file], exact=True)
+            else:  # with only a number added, it could pass for another photo's
+                placed = output.place(beside(twin, file), file, None, origins[file])
             outcome = replace(outcome, companions=(*outcome.companions, str(placed)))
     except NotWritten as error:
         return Outcome(outcome.file, error=str(error))
     return outcome
 
 
-def _twin_name(output: Path) -> str:
-    return f"{output.stem}.original{output.suffix}"
+def _twin(output: Path) -> Path:
+    return output.with_stem(f"{output.stem}.original")
 
 
 def _fitted_xmp(sidecar: Path, outcome: Outcome, keep_frame: bool) -> bytes | None:
-    """An XMP sidecar's orientation and faces overrule the photo's, so they have to follow the turn. None is a copy."""
+    """None is a copy."""
     if sidecar.suffix.lower() == ".xmp" and outcome.turned_deg and outcome.output:
         with suppress(OSError, PhotoError):  # copying it names the trouble
-            packet, before, after = sidecar.read_bytes(), Frame.of(Path(outcome.file)), Frame.of(Path(outcome.output))
-            turn = levelling(before.width, before.height, outcome.turned_deg, keep_frame, before.orientation)
-            is_retagged = after.orientation != 1
-            fitted = xmp_with_orientation(packet, after.orientation) if is_retagged else turned_xmp(packet, turn, [])
+            packet = sidecar.read_bytes()
+            fitted = following_turn(packet, Path(outcome.file), Path(outcome.output), outcome.turned_deg, keep_frame)
             return fitted if fitted != packet else None
     return None
 

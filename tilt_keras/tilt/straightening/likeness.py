@@ -9,18 +9,20 @@ from PIL import ExifTags
 from tilt_keras.photos.reading import PhotoError, open_photo, read_photo, shown_size
 
 SHORT_SIDE, RINGS, SPOKES = 128, 32, 720
-LEAST_CORRELATION = 0.98
+# Where the times agree, the picture may have been retouched. They alone prove nothing: a clock can stand still.
+LEAST_CORRELATION, LEAST_AT_THE_SAME_TIME = 0.98, 0.85
 
 
 def is_same_photo(photo: Path, output: Path) -> bool:
     """Whether `output`, which keeps the times of what it was made from, came from an earlier version of `photo`."""
-    if photo.stat().st_mtime_ns == output.stat().st_mtime_ns:
-        return True
+    agreements = [True] if photo.stat().st_mtime_ns == output.stat().st_mtime_ns else []
     try:
-        taken, taken_before = _time_taken(photo), _time_taken(output)
-        if taken and taken_before:
-            return taken == taken_before
-        return correlation(photo, output) > LEAST_CORRELATION
+        if (taken := _time_taken(photo)) and (taken_before := _time_taken(output)):
+            agreements.append(taken == taken_before)
+        if agreements == [False]:
+            return False
+        is_same_time = agreements and all(agreements)
+        return correlation(photo, output) > (LEAST_AT_THE_SAME_TIME if is_same_time else LEAST_CORRELATION)
     except PhotoError:
         return False
 

@@ -13,11 +13,11 @@ from pathlib import Path
 from tilt_keras.core.files import replacing
 from tilt_keras.core.outputs import Ledger, NotWritten, Origin, OutputFolder, Source, alone_in
 from tilt_keras.core.workers import map_in_order
-from tilt_keras.photos.reading import PhotoError, open_photo
+from tilt_keras.photos.reading import PhotoError
 from tilt_keras.tilt.decision import Decision
 from tilt_keras.tilt.straightening.angles_file import photo_id
 from tilt_keras.tilt.straightening.companions import Companions
-from tilt_keras.tilt.straightening.edits import CROPPED, EDITS, Frame, Xmp, has_crop
+from tilt_keras.tilt.straightening.edits import CROPPED, EDITS, Frame, has_crop
 from tilt_keras.tilt.straightening.job import Options, Outcome, PhotoJob
 
 LEDGER = ".tilt-keras-sidecars"
@@ -56,10 +56,13 @@ class _Writer:
             return _left_alone(outcome, f"{photo.stem}.xmp belongs to {self._companions.owner_of_xmp(photo).name}")
         is_in_place = self._output and realpath((self._output.path / source.name).parent) == realpath(photo.parent)
         theirs = [file for file in sidecars if is_in_place and self._users_version(file, origin)]
-        if place := self._place_of_crop(origin):
-            outcome = _left_alone(outcome, f"{CROPPED} in {place}")
-            if is_in_place:  # the crop may be ours, which one editor has taken over and another still needs
-                return outcome
+        if cropped := self._sidecar_with_crop(origin):
+            outcome = _left_alone(outcome, f"{CROPPED} in {cropped.name}")
+        # The crop may be ours, which one editor has taken over and another still needs.
+        if is_in_place and outcome.reason.startswith(CROPPED):
+            return outcome
+        if self._output and outcome.turned_deg and not is_in_place:
+            self._check_neighbours(self._output.path / source.name, origin)
         if not self._options.update_sidecars:
             if updated := next((file for file in theirs if _backup_of(file).exists()), None):
                 return _left_alone(outcome, f"{updated.name} keeps its earlier turn without --update-sidecars")
@@ -91,15 +94,16 @@ class _Writer:
         wanted = [names[suffix] for suffix in self._options.sidecars if suffix in names]
         return [next(iter(self._companions.named(photo, [name])), photo.with_name(name)) for name in wanted]
 
-    def _place_of_crop(self, origin: Origin) -> str | None:
+    def _sidecar_with_crop(self, origin: Origin) -> Path | None:
         for file in self._companions.of(origin.file):
             if file.suffix.lower() in EDITS and (users := self._users_version(file, origin)) and has_crop(users):
-                return file.name
-        # Lightroom keeps its settings inside a JPEG or TIFF.
-        with open_photo(origin.file) as image, suppress(ValueError):
-            if isinstance(packet := image.info.get("xmp"), bytes) and Xmp(packet).has_crop():
-                return "its own XMP"
+                return file
         return None
+
+    def _check_neighbours(self, place: Path, origin: Origin) -> None:
+        """An editor applies a sidecar to the photo beside it, which may be another one, or a copy that is level."""
+        if (others := self._companions.namesakes(place)) and origin.digest not in map(photo_id, others):
+            raise NotWritten(f"Its sidecar would turn {others[0]}, which is another picture. Choose another folder.")
 
     def _turned(self, sidecar: Path, origin: Origin, turn_deg: float) -> bytes | None:
         if not turn_deg:
