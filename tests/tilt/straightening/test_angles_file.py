@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.stand_ins import sky
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.outputs import Ledger, OutputFolder, Source, find_sources
 from tilt_keras.photos.finding import PhotoFinder
+from tilt_keras.photos.writing import turn_file
 from tilt_keras.tilt.straightening.angles_file import read_decisions, write_angles
 from tilt_keras.tilt.straightening.job import Outcome
 from tilt_keras.tilt.straightening.library import LEDGER
@@ -99,6 +101,14 @@ def test_a_row_is_refused_for_another_picture_at_its_path(lib, tmp_path):
     table = write_angles(tmp_path / "t.csv", [Outcome("IMG_1.jpg", turned_deg=5)])
     (lib / "IMG_1.jpg").write_text("the next card")
     with pytest.raises(TiltError, match=r"line 2: .* is no longer the picture"):
+        turns(table, ".")
+
+
+def test_a_row_is_refused_for_a_photo_that_its_tag_has_turned_since(lib, tmp_path):
+    sky(90).save(photo := lib / "IMG_1.jpg")
+    table = write_angles(tmp_path / "t.csv", [Outcome("IMG_1.jpg", turned_deg=-90)])
+    photo.write_bytes(turn_file(photo, -90).content)
+    with pytest.raises(TiltError, match="is no longer the picture"):
         turns(table, ".")
 
 

@@ -1,6 +1,9 @@
 import numpy as np
+import pillow_heif
 import pytest
+from PIL import Image
 
+from tests.stand_ins import sky
 from tests.tilt.straightening.sidecar_files import fields, xmp
 from tilt_keras.tilt.straightening.edits import Frame, Pp3, Xmp
 
@@ -103,3 +106,11 @@ def history(*steps, end=None):
 )
 def test_each_editors_crop_is_recognised(edit, is_cropped):
     assert edit.has_crop() == is_cropped
+
+
+def test_a_portrait_heic_counts_as_it_is_stored(tmp_path):
+    """With the frame as it is shown, darktable laid such a photo on its side."""
+    exif = Image.Exif()
+    exif[274] = 6
+    pillow_heif.encode("RGB", (96, 64), sky(0, (96, 64)).tobytes(), tmp_path / "a.heic", exif=exif.tobytes())
+    assert Frame.of(tmp_path / "a.heic") == Frame(96, 64, 6)

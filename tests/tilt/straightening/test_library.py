@@ -1,7 +1,11 @@
 import errno
+import hashlib
+import json
 import os
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 
 import numpy as np
@@ -13,8 +17,10 @@ from tests.raw_files import write_dng
 from tests.stand_ins import sky
 from tests.tilt.straightening.sidecar_files import xmp
 from tilt_keras import PhotoError, TiltError, TiltEstimator
+from tilt_keras.core.cache import cache_folder, file_version
 from tilt_keras.core.outputs import find_sources
 from tilt_keras.photos.finding import PhotoFinder
+from tilt_keras.photos.writing import turn_file
 from tilt_keras.tilt.decision import Decision
 from tilt_keras.tilt.straightening.job import Options
 from tilt_keras.tilt.straightening.library import LEDGER, straighten_files
@@ -292,3 +298,22 @@ def test_a_sidecar_that_cannot_replace_another_takes_no_other_photos_name(job, t
     list(job([library], out))
     sidecars = {name: content for name, content in contents(out).items() if name.endswith(".xmp")}
     assert set(sidecars) == {"a.xmp", "a.original.xmp"} and set(sidecars.values()) == {b"first", b"second"}
+
+
+@pytest.mark.parametrize("change", [None, "turn", "frame", "photo"])
+def test_a_folder_of_the_first_release_resumes_and_is_never_replaced(job, tmp_path, change):
+    sky(6).save(photo := tmp_path / "a.jpg", comment="Rome")
+    (tmp_path / "a.json").write_text("{}")
+    (out := tmp_path / "out").mkdir()
+    (out / "a.jpg").write_bytes(copy := turn_file(photo, -5.5).content)
+    os.utime(out / "a.jpg", ns=(0, photo.stat().st_mtime_ns))
+    journal = cache_folder("straighten-v1") / hashlib.sha256(ascii((out.resolve(),)).encode()).hexdigest()[:32]
+    record = json.dumps({"file": "", "turned_deg": -5.5, "output": "a.jpg", "left_behind": [], "original": None})
+    with closing(sqlite3.connect(journal)) as database, database:
+        database.execute("CREATE TABLE done (key TEXT PRIMARY KEY, outcome TEXT, versions TEXT)")
+        database.execute("INSERT INTO done VALUES ('', ?, ?)", (record, repr([file_version(out / "a.jpg")])))
+    while change == "photo" and photo.stat().st_ctime_ns <= (out / "a.jpg").stat().st_ctime_ns:
+        edit_unseen(photo, b"Rome", b"Rome")  # until the file system's clock has ticked
+    (outcome,) = job([photo], out, 3 if change == "turn" else None, keep_frame=change == "frame")
+    assert contents(out)["a.jpg"] == copy and outcome.done_before == (not change)
+    assert set(contents(out)) == ({"a.jpg", "a-2.jpg", "a-2.json"} if change else {"a.jpg", "a.json"})

@@ -7,6 +7,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -15,8 +16,11 @@ from absl import logging
 from tilt_keras.core.arguments import printable
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.outputs import Ledger, Source, folded, write_new
+from tilt_keras.photos.finding import is_raw
+from tilt_keras.photos.reading import PhotoError
 from tilt_keras.tilt.angle_table import TILT_COLUMNS, AngleRow, read_angle_table
 from tilt_keras.tilt.decision import Decision
+from tilt_keras.tilt.straightening.edits import Frame
 from tilt_keras.tilt.straightening.job import Outcome
 from tilt_keras.tilt.straightening.library import LEDGER
 
@@ -48,7 +52,7 @@ def photo_id(file: Path) -> str:
     """Tells photos of one name apart, wherever they are moved. It is "" for a file that cannot be read.
 
     The part before the dash is from the size and three samples. The rest is from the last bytes, which are pixels in
-    most formats, and so outlasts an edit of the metadata.
+    most formats, and the orientation. So it outlasts an edit of the metadata, unless that has turned the photo.
     """
     try:
         size = file.stat().st_size
@@ -59,8 +63,14 @@ def photo_id(file: Path) -> str:
                 digest.update(sample := stream.read(SAMPLE_BYTES))
     except OSError:
         return ""
+    orientation = 1
+    # The others are slow to ask, and are not turned by a tag.
+    if not is_raw(file) and file.suffix.lower() != ".png":
+        with suppress(PhotoError):
+            orientation = Frame.of(file).orientation
+    ending = hashlib.sha256(sample[-END_BYTES:] + bytes([orientation]))
     # The letter keeps a spreadsheet from reading a number.
-    return f"p{digest.hexdigest()[:12]}-{hashlib.sha256(sample[-END_BYTES:]).hexdigest()[:6]}"
+    return f"p{digest.hexdigest()[:12]}-{ending.hexdigest()[:6]}"
 
 
 def read_decisions(table: Path, sources: Sequence[Source]) -> dict[Path, Decision]:

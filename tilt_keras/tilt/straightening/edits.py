@@ -55,7 +55,8 @@ class Frame:
     @classmethod
     def of(cls, photo: Path) -> "Frame":
         with open_photo(photo) as image:
-            orientation = stated_orientation(image)
+            # HEIC's decoder turns the picture itself, but editors count in the stored one.
+            orientation = known_orientation(image.info.get("original_orientation") or stated_orientation(image))
         width, height = shown_size(photo)
         return cls(height, width, orientation) if orientation >= 5 else cls(width, height, orientation)
 
@@ -182,12 +183,10 @@ def following_turn(packet: bytes, photo: Path, output: Path, turn_deg: float, ke
     turn = levelling(before.width, before.height, turn_deg, keep_frame, before.orientation)
     # Where the copy has an orientation, only that has changed, and no pixel has moved.
     fitted = packet if orientation != 1 else turned_xmp(packet, turn, [])
-    with open_photo(photo) as image:
-        tagged = image.info.get("original_orientation") or before.orientation  # HEIC's decoder has applied it
     with suppress(ValueError):
         # A photo that was set upright in an editor stays that way up.
-        if (own := Xmp(packet).orientation(tagged)) not in (tagged, before.orientation):
-            moved = turned_orientation(tagged, split_turn(turn_deg)[0])
+        if (own := Xmp(packet).orientation(before.orientation)) != before.orientation:
+            moved = turned_orientation(before.orientation, split_turn(turn_deg)[0])
             orientation = combined_orientation(orientation, {6: 8, 8: 6}.get(moved, moved), own)
     return xmp_with_orientation(fitted, orientation)
 

@@ -7,7 +7,7 @@ import sqlite3
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import asdict, dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
@@ -20,6 +20,7 @@ from tilt_keras.tilt.decision import Decision, Rules
 from tilt_keras.tilt.estimator import model_file
 from tilt_keras.tilt.straightening.companions import Companions, renamed
 from tilt_keras.tilt.straightening.edits import CROPPED, following_turn, has_crop
+from tilt_keras.tilt.straightening.first_release import still_fits, turned_copies
 from tilt_keras.tilt.straightening.job import Options, Outcome, PhotoJob
 from tilt_keras.tilt.straightening.likeness import is_same_photo
 
@@ -31,6 +32,17 @@ class _Order:
     source: Source
     companions: list[Path]
     decision: Decision | None
+
+    @cached_property
+    def digest(self) -> str:
+        return _content_digest(self.source.file)
+
+    def beside(self, output: Path) -> Iterator[tuple[Path, Path, Origin]]:
+        """For each companion of a photo that is saved as `output`: its name there, its file and its origin."""
+        for file in self.companions:
+            # A copy of the photo in another folder may have other sidecars, which must not replace these.
+            origin = Origin(self.source.file, _digest(self.digest, _content_digest(file)))
+            yield self.source.name.with_name(renamed(file, self.source.file, output)), file, origin
 
 
 def straighten_files(
@@ -59,9 +71,24 @@ def straighten_files(
     beside = [Source(file, order.source.name.with_name(file.name)) for order in orders for file in order.companions]
     output = OutputFolder(folder, Ledger(LEDGER), [*sources, *beside], keeps_times=True)
     journal_file = cache_folder("straighten-v2") / _digest(folder.resolve())
+    first_journal = journal_file.parent.with_name("straighten-v1") / journal_file.name
+    released = turned_copies(first_journal, folder, {source.name for source in sources})
+
+    def kept_from_release(order: _Order) -> Outcome | None:
+        if not (done := released.get(order.source.name)):
+            return None
+        is_wanted = order.decision.turn_deg == done.turned_deg if order.decision else options.rules == Rules()
+        if not (is_wanted and still_fits(done, order.source, folder, options.keep_frame)):
+            return None
+        done = replace(_moved(done, lambda file: str(folder / file)), file=str(order.source.file), done_before=True)
+        journal.record(order, done := _with_companions(order, done, output, options))
+        return done
+
     with alone_in(folder), open_database(journal_file, "finished photos") as database:
         journal = Journal(database, folder, options)
-        recalled = [journal.recall(order) for order in progress_bar("Checking earlier outputs", orders)]
+        recalled = [
+            journal.recall(one) or kept_from_release(one) for one in progress_bar("Checking earlier outputs", orders)
+        ]
         for written in (file for done in recalled if done for file in _written(done)):
             output.claim(Path(written))
         with measured([order for order, done in zip(orders, recalled, strict=True) if not done]) as results:
@@ -81,26 +108,21 @@ def _cropped_before(companions: list[Path]) -> Decision | None:
 def _write(order: _Order, outcome: Outcome, content: bytes | None, output: OutputFolder, options: Options) -> Outcome:
     if outcome.error:
         return outcome
-    photo, name, digest = order.source.file, order.source.name, _content_digest(order.source.file)
-    origin = Origin(photo, digest, partial(is_same_photo, photo))
+    photo, name = order.source.file, order.source.name
+    origin = Origin(photo, order.digest, partial(is_same_photo, photo))
     # Once the photo has changed, its twin may be all that is left of the original.
-    unchanged = Origin(photo, digest, lambda _twin: False)
-    # A copy of the photo in another folder may have other sidecars, which must not replace these.
-    origins = {file: Origin(photo, _digest(digest, _content_digest(file))) for file in order.companions}
-
-    def beside(target: Path, companion: Path) -> Path:
-        return name.with_name(renamed(companion, photo, target))
+    unchanged = Origin(photo, order.digest, lambda _twin: False)
 
     def has_room_for_all(target: Path) -> bool:
-        return all(output.has_room(beside(target, file), file, None, origins[file]) for file in origins)
+        return all(output.has_room(there, file, None, its) for there, file, its in order.beside(target))
 
     try:
         if content is None and options.changed_only:
-            if (earlier := output.earlier(name, origin)) and _content_digest(earlier) != digest:
+            if (earlier := output.earlier(name, origin)) and _content_digest(earlier) != order.digest:
                 output.withdraw(name.with_name(earlier.name), origin)
                 output.withdraw(_twin(name.with_name(earlier.name)), unchanged)
-                for file in origins:
-                    output.withdraw(beside(earlier, file), origins[file])
+                for there, _, its in order.beside(earlier):
+                    output.withdraw(there, its)
             return outcome
         target = output.place(name, photo, content, origin, suits=has_room_for_all)
         outcome, twin = replace(outcome, output=str(target)), _twin(name.with_name(target.name))
@@ -108,16 +130,24 @@ def _write(order: _Order, outcome: Outcome, content: bytes | None, output: Outpu
             outcome = replace(outcome, original=str(output.place(twin, photo, origin=origin)))
         else:
             output.withdraw(twin, unchanged)
-        for file in origins:
-            fitted = _fitted_xmp(file, outcome, options.keep_frame)
-            if output.has_room(beside(target, file), file, fitted, origins[file]):
-                placed = output.place(beside(target, file), file, fitted, origins[file], exact=True)
-            else:  # with only a number added, it could pass for another photo's
-                placed = output.place(beside(twin, file), file, None, origins[file])
-            outcome = replace(outcome, companions=(*outcome.companions, str(placed)))
     except NotWritten as error:
         return Outcome(outcome.file, error=str(error))
-    return outcome
+    return _with_companions(order, outcome, output, options)
+
+
+def _with_companions(order: _Order, outcome: Outcome, output: OutputFolder, options: Options) -> Outcome:
+    target, placed = Path(str(outcome.output)), []
+    try:
+        for name, file, origin in order.beside(target):
+            fitted = _fitted_xmp(file, outcome, options.keep_frame)
+            if output.has_room(name, file, fitted, origin):
+                placed.append(output.place(name, file, fitted, origin, exact=True))
+            else:  # with only a number added, it could pass for another photo's
+                spare = name.with_name(renamed(file, order.source.file, _twin(target)))
+                placed.append(output.place(spare, file, None, origin))
+    except NotWritten as error:
+        return Outcome(outcome.file, error=str(error))
+    return replace(outcome, companions=tuple(map(str, placed)))
 
 
 def _twin(output: Path) -> Path:
