@@ -11,7 +11,7 @@ from tilt_keras.core.errors import TiltError
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.export.conversion import convert, with_explicit_transposes
 from tilt_keras.export.export import export
-from tilt_keras.export.phone_checks import check_for_phones
+from tilt_keras.export.phone_checks import PhoneChecks, check_for_phones
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.tilt import export as exporting
@@ -124,3 +124,7 @@ def test_export_writes_no_file_with_a_flex_op_an_open_shape_or_float16_unfit_for
     assert [file.name for file in tmp_path.glob("*.tflite")] == ["tilt_fp32.tflite"]
     phone = json.loads((tmp_path / "export.json").read_text())["files"]["tilt_fp32.tflite"]["phone"]
     assert (phone["built_in_ops_only"], phone["static_shapes"]) == (True, True)
+
+
+def test_a_long_list_of_gpu_faults_is_left_to_the_report():
+    assert str(PhoneChecks((), (), tuple("abcd"))).endswith("for the CPU only (export.json says why)")

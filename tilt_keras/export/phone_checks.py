@@ -46,7 +46,8 @@ class PhoneChecks:
     def __str__(self) -> str:
         if faults := self.faults(needs_gpu=False):
             return "; ".join(faults)
-        gpu = f"for the CPU only ({'; '.join(self.gpu_faults)})" if self.gpu_faults else "GPU-compatible"
+        reasons = "; ".join(self.gpu_faults) if len(self.gpu_faults) <= 3 else "export.json says why"
+        gpu = f"for the CPU only ({reasons})" if reasons else "GPU-compatible"
         return f"built-in ops only, static shapes, {gpu}"
 
 
