@@ -30,7 +30,7 @@ PICTURES = {
     "level.jpg": (scene(8), 0, (800, 600)),
     "exif.jpg": (scene(11), -5, (600, 800)),
     "sideways.jpg": (Image.fromarray(skimage.data.camera()), 95, (480, 480)),
-    "stripes.jpg": (Image.fromarray(np.tile(np.repeat(np.uint8([40, 200]), 20), (300, 8))), 4, (480, 480)),
+    "stripes.jpg": (Image.fromarray(np.tile(np.repeat(np.array([40, 200], np.uint8), 20), (300, 8))), 4, (480, 480)),
 }
 
 

@@ -9,13 +9,14 @@ from ai_edge_litert.interpreter import Interpreter
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.shipped import shipped_file
-from tilt_keras.export.conversion import convert, with_explicit_transposes
+from tilt_keras.export.conversion import with_explicit_transposes
 from tilt_keras.export.export import export
 from tilt_keras.export.phone_checks import PhoneChecks, check_for_phones
 from tilt_keras.models.tilt_network import build_tilt_network
 from tilt_keras.models.weights import TiltWeights
 from tilt_keras.tilt import export as exporting
 from tilt_keras.tilt.data.photo_set import load_photo_set
+from tilt_keras.tilt.export import convert
 from tilt_keras.tilt.presets import PRESETS
 
 

@@ -16,7 +16,7 @@ from tilt_keras.export.terms import terms_of
 
 FILE_IDENTIFIER = b"M001"
 # Members of the schema's unions and enumerations.
-FEATURE, IMAGE, BOUNDING_BOX = np.uint8([1, 2, 3])
+FEATURE, IMAGE, BOUNDING_BOX = np.uint8(1), np.uint8(2), np.uint8(3)
 NORMALIZATION = RGB = BOUNDARIES = IN_PIXELS = np.uint8(1)
 
 
@@ -54,14 +54,14 @@ def with_metadata(content: bytes, description: Mapping[str, Any], summary: str, 
 def _tensor(name: str, meaning: str) -> dict[str, Any]:
     tensor: dict[str, Any] = {"name": name, "description": meaning, "dimension_names": None}
     if name == "pixels":
-        unchanged = {"mean": np.float32([0]), "std": np.float32([1])}
+        unchanged = {"mean": np.array([0], np.float32), "std": np.array([1], np.float32)}
         return tensor | {
             "content": {"content_properties_type": IMAGE, "content_properties": {"color_space": RGB}},
             "process_units": [{"options_type": NORMALIZATION, "options": unchanged}],
-            "stats": {"max": np.float32([255]), "min": np.float32([0])},
+            "stats": {"max": np.array([255], np.float32), "min": np.array([0], np.float32)},
         }
     if name == "boxes":
-        box = {"index": np.uint32([0, 1, 2, 3]), "type": BOUNDARIES, "coordinate_type": IN_PIXELS}
+        box = {"index": np.array([0, 1, 2, 3], np.uint32), "type": BOUNDARIES, "coordinate_type": IN_PIXELS}
         axes = {"min": np.int32(2), "max": np.int32(2)}
         return tensor | {"content": {"content_properties_type": BOUNDING_BOX, "content_properties": box, "range": axes}}
     return tensor | {"content": {"content_properties_type": FEATURE, "content_properties": {}}}

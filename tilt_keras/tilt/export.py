@@ -141,6 +141,8 @@ class TiltExporter(Exporter):
     }
     FOR_GPUS, REPORT_FORMAT = ("tilt_fp16.tflite",), "export report"
 
+    weights: TiltWeights
+
     def __init__(self, weights: TiltWeights, photos: PhotoSet, pictures: int) -> None:
         self.weights = weights
         network = weights.network()
