@@ -38,6 +38,8 @@ def one_op(name, inputs, output, options=None, custom=None):
     code = schema.OperatorCodeT(builtinCode=number, deprecatedBuiltinCode=min(number, 127), customCode=custom)
     builder = flatbuffers.Builder()
     model = schema.ModelT(version=3, operatorCodes=[code], subgraphs=[graph], buffers=buffers)
+    ends = [schema.TensorMapT("pixels", index) for index in fed], [schema.TensorMapT("probabilities", len(inputs))]
+    model.signatureDefs = [schema.SignatureDefT(*ends, signatureKey="serving_default")]
     builder.Finish(model.Pack(builder), b"TFL3")
     return bytes(builder.Output())
 
@@ -96,14 +98,15 @@ def test_explicit_transposes_give_the_same_product_without_adjoint_flags(adjoint
 @pytest.mark.parametrize("preset", PRESETS.values(), ids=PRESETS)
 def test_a_presets_float16_file_suits_the_gpu_in_full(preset):
     network = build_tilt_network(preset.architecture, preset.phases[-1].size, batch=1)
-    for weight in network.weights:
-        if weight.name == "alpha":
-            weight.assign(0.5)  # at 0, the converter may drop the attention
+    alphas = [weight for weight in network.weights if weight.name == "alpha"]
+    assert bool(alphas) == bool(preset.architecture.attention)
+    for alpha in alphas:
+        alpha.assign(0.5)  # at 0, the converter may drop the attention
     content = convert(network, "float16", temperature=0.9)
     assert check_for_phones(content).faults(needs_gpu=True) == []
     model = schema.ModelT.InitFromPackedBuf(content)
     codes = [model.operatorCodes[operator.opcodeIndex].builtinCode for operator in model.subgraphs[0].operators]
-    assert codes.count(schema.BuiltinOperator.BATCH_MATMUL) == (8 if preset.architecture.attention else 0)
+    assert codes.count(schema.BuiltinOperator.BATCH_MATMUL) == 2 * len(alphas)
 
 
 @pytest.mark.parametrize("file", ["tilt_int8.tflite", "tilt_fp16.tflite", "tilt_photo.tflite"])
