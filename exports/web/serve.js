@@ -2,7 +2,7 @@
 import { cpSync, statSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
-import { context } from "esbuild";
+import { context, stop } from "esbuild";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 const options = { model: { type: "string" }, port: { type: "string" } };
@@ -20,6 +20,8 @@ try {
   const bundle = await context({ entryPoints: [here("tilt.js")], bundle: true, format: "esm", outdir: here("dist") });
   await bundle.rebuild();
   const server = await bundle.serve({ host: "127.0.0.1", port: port && Number(port), servedir: here("dist") });
+  // The server is a process of its own, which can outlive this one.
+  for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => stop().then(() => process.exit()));
   console.log(`Open http://127.0.0.1:${server.port}/ in a browser. Ctrl-C stops the server.`);
 } catch (error) {
   console.error(error.message);
