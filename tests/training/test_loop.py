@@ -73,7 +73,7 @@ def test_a_run_learns_and_leaves_its_records(tmp_path):
     np.testing.assert_allclose(train(task, tmp_path), [3, 1], atol=0.05)
     assert task.entered == [(0, False), (1, False)]
     files = {path.name for path in tmp_path.glob("[!.]*")}
-    assert files == {"settings.json", "metrics.csv", "curves.png", "weights.npz", "finished.json"}
+    assert files == {"settings.json", "metrics.csv", "curves.png", "tensorboard", "weights.npz", "finished.json"}
 
 
 def test_splitting_a_batch_does_not_change_the_step(tmp_path):

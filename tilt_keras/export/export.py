@@ -59,6 +59,10 @@ class Exporter(ABC):
 
     weights: Weights
 
+    def schemes(self, name: str, chosen: Mapping[str, Candidate]) -> tuple[Scheme, ...]:
+        """Those to try for a file, given the files that have passed so far."""
+        return self.FILES[name]
+
     @abstractmethod
     def convert(self, name: str, scheme: Scheme) -> bytes:
         """The file, with its description."""
@@ -93,9 +97,10 @@ def check_destination(folder: Path, exporter: type[Exporter], weights: Weights, 
 
 def export(exporter: Exporter, folder: Path, record: TrainingRecord | None = None) -> dict[str, Candidate]:
     """Writes the files that pass the gate, the weights as float16, a report and the record. Raises if one fails."""
-    chosen, refusals = {}, []
+    chosen: dict[str, Candidate] = {}
+    refusals = []
     for name in exporter.FILES:
-        tried = list(_candidates(exporter, name))
+        tried = list(_candidates(exporter, name, exporter.schemes(name, chosen)))
         passing = [one for one in tried if one.comparison and one.comparison.passes]
         if passing:
             chosen[name] = max(passing, key=lambda one: one.comparison.passes_outright)
@@ -114,9 +119,9 @@ def export(exporter: Exporter, folder: Path, record: TrainingRecord | None = Non
     return chosen
 
 
-def _candidates(exporter: Exporter, name: str) -> Iterator[Candidate]:
+def _candidates(exporter: Exporter, name: str, schemes: tuple[Scheme, ...]) -> Iterator[Candidate]:
     """Up to the first that passes without the benefit of the doubt."""
-    for scheme in exporter.FILES[name]:
+    for scheme in schemes:
         with hidden_native_logs(), tempfile.TemporaryDirectory() as scratch:
             try:
                 write_whole(file := Path(scratch, name), content := exporter.convert(name, scheme))

@@ -15,7 +15,7 @@ from tilt_keras import angles
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.formats import stamp
 from tilt_keras.export.conversion import Scheme, convert_function
-from tilt_keras.export.export import STANDARD_ERRORS, Exporter
+from tilt_keras.export.export import STANDARD_ERRORS, Candidate, Exporter
 from tilt_keras.export.metadata import with_metadata
 from tilt_keras.models.int8 import calibrate_ranges
 from tilt_keras.models.tilt_network import KerasNetwork
@@ -26,6 +26,7 @@ from tilt_keras.tilt.data.samples import TiltSamples
 from tilt_keras.tilt.decision import Reason
 from tilt_keras.tilt.estimator import (
     ONE_PASS_FORMAT,
+    ONE_PASS_MODEL,
     PHOTO_FORMAT,
     PHOTO_MODEL,
     LiteRtNetwork,
@@ -134,10 +135,10 @@ def fit_temperature(logits: np.ndarray, tilts_deg: np.ndarray) -> float:
 
 class TiltExporter(Exporter):
     FILES: ClassVar = {
-        "tilt_int8.tflite": ("full integer", "int8 weights"),
+        ONE_PASS_MODEL: ("full integer", "int8 weights"),
         "tilt_fp16.tflite": ("float16",),
         "tilt_fp32.tflite": ("float32",),
-        PHOTO_MODEL: ("full integer", "int8 weights", "float16"),
+        PHOTO_MODEL: ("float16",),
     }
     FOR_GPUS, REPORT_FORMAT = ("tilt_fp16.tflite",), "export report"
 
@@ -163,6 +164,11 @@ class TiltExporter(Exporter):
         self.expected = angles.from_logits(logits / min(self.temperature, 1))
         self.one_pass = cache(partial(convert, self.single, temperature=self.temperature))
         self.whole_photos = TurnedSet.of(photos.validation, max(pictures // PICTURES_PER_PHOTO, 16), GATE_TURNS)
+
+    def schemes(self, name: str, chosen: Mapping[str, Candidate]) -> tuple[Scheme, ...]:
+        """The photo file holds the int8 network if one passed. Its own gate has too few pictures to choose by."""
+        is_settled = name == PHOTO_MODEL and ONE_PASS_MODEL in chosen
+        return (chosen[ONE_PASS_MODEL].scheme,) if is_settled else self.FILES[name]
 
     def convert(self, name: str, scheme: Scheme) -> bytes:
         description = {

@@ -66,6 +66,7 @@ def _score(
         progress.best_loss = ranking_loss
         task.weights({"samples": row["samples"], "minutes": round(row["minutes"], 1)}).save(run.weights_file)
     run.write_metrics(progress.rows)
+    run.write_events(progress.rows[-1])
     run.write_curves(progress.rows, task.PANELS)
     run.save_checkpoint(task.model, task.optimizer, progress)
     shown = (task.describe(name.removeprefix("val_"), score) for name, score in scores.items() if "val_" in name)

@@ -145,15 +145,17 @@ class RunFolder:
             return [{name: float(value) for name, value in row.items()} for row in csv.DictReader(stream)]
 
     def write_metrics(self, rows: list[dict[str, float]]) -> None:
-        """The table anew, and its last row for TensorBoard."""
         with replacing(self.path / "metrics.csv") as partial, partial.open("w", newline="") as stream:
             writer = csv.DictWriter(stream, list(rows[-1]), restval="nan")
             writer.writeheader()
             writer.writerows({name: round(value, 5) for name, value in row.items()} for row in rows)
+
+    def write_events(self, row: Mapping[str, float]) -> None:
+        """For TensorBoard."""
         with closing(tf.summary.create_file_writer(str(self.path / "tensorboard"))) as events, events.as_default():
-            for name, value in rows[-1].items():
+            for name, value in row.items():
                 if name != "step" and math.isfinite(value):
-                    tf.summary.write(name, tf.constant(value, tf.float32), int(rows[-1]["step"]), SCALAR)
+                    tf.summary.write(name, tf.constant(value, tf.float32), int(row["step"]), SCALAR)
 
     def write_curves(self, rows: list[dict[str, float]], panels: Mapping[str, str]) -> None:
         """`panels` has each title, and what the names of its metrics contain."""
