@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.detection import Detector
@@ -22,6 +23,12 @@ def detector():
 def test_the_file_is_small_and_names_its_classes(detector):
     assert shipped_file(MODEL, "underwater").stat().st_size < 12e6
     assert detector.class_names == ("holothurian", "echinus", "scallop")
+
+
+def test_no_depthwise_kernel_has_the_int8_form_that_xnnpack_refuses():
+    (graph,) = schema.ModelT.InitFromPackedBuf(shipped_file(MODEL, "underwater").read_bytes()).subgraphs
+    depthwise = [op for op in graph.operators if isinstance(op.builtinOptions, schema.DepthwiseConv2DOptionsT)]
+    assert {graph.tensors[op.inputs[1]].type for op in depthwise} == {schema.TensorType.FLOAT32}
 
 
 def test_open_water_holds_nothing(detector):

@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 
 import numpy as np
 from absl import logging
+from ai_edge_litert import schema_py_generated as schema
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.formats import stamp
+from tilt_keras.core.litert import packed
 from tilt_keras.detection.detections import Detections
 from tilt_keras.detection.detector import MODEL, PADDING, Detector
 from tilt_keras.detection.labels.annotations import LabelledSet
@@ -24,6 +26,8 @@ ALLOWED_LOSS = 0.01
 # On a few images, chance could excuse any loss.
 LARGEST_LOSS = 0.03
 PARTS = 8
+# With a kernel this small, rounding a convolution's input to 8 bits takes longer than the 8-bit products save.
+LARGEST_FLOAT_KERNEL = 4096
 
 
 @dataclass(frozen=True)
@@ -77,10 +81,31 @@ class DetectorExporter(Exporter):
     def convert(self, name: str, scheme: Scheme) -> bytes:
         shape = {"pixels": (1, self.canvas.height, self.canvas.width, 3)}
         content = convert_function(self.network, lambda pixels: self.network(pixels), shape, scheme)
-        return detector_file(content, self.weights.description() | {"scheme": scheme})
+        return detector_file(with_fast_convolutions(content), self.weights.description() | {"scheme": scheme})
 
     def compare(self, file: Path) -> Comparison:
         return compare(self.validation, self.expected, detect_all(Detector(file).detect, self.validation))
+
+
+def with_fast_convolutions(content: bytes) -> bytes:
+    """The file with float32 in place of the int8 kernels that are slow on float inputs. Their values stay rounded.
+
+    XNNPACK does not take such a depthwise convolution, and LiteRT's own code for it took 40% of a frame's time. The
+    converter has no public switch for single ops.
+    """
+    model = schema.ModelT.InitFromPackedBuf(content)
+    (graph,) = model.subgraphs
+    for operator in graph.operators:
+        is_depthwise = isinstance(operator.builtinOptions, schema.DepthwiseConv2DOptionsT)
+        if not (is_depthwise or isinstance(operator.builtinOptions, schema.Conv2DOptionsT)):
+            continue
+        kernel = graph.tensors[operator.inputs[1]]
+        if kernel.type == schema.TensorType.INT8 and (is_depthwise or kernel.shape.prod() <= LARGEST_FLOAT_KERNEL):
+            steps = kernel.quantization.scale.reshape(-1 if is_depthwise else (-1, 1, 1, 1))
+            values = model.buffers[kernel.buffer].data.view(np.int8).reshape(kernel.shape) * steps
+            model.buffers[kernel.buffer].data = values.astype("<f4").ravel().view(np.uint8)
+            kernel.type, kernel.quantization = schema.TensorType.FLOAT32, None
+    return packed(model)
 
 
 def detector_file(content: bytes, description: dict[str, Any]) -> bytes:

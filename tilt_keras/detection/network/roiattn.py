@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from keras import ops
 
-from tilt_keras.detection.detector import Canvas, Outputs
+from tilt_keras.detection.detector import SIDE_STEP, Canvas, Outputs
 from tilt_keras.detection.network import boxes
 from tilt_keras.detection.network.architecture import Architecture, Branch
 from tilt_keras.detection.network.heads import PositionalEncoding, RoIAttention, build_classifier, build_regressor
@@ -119,9 +119,15 @@ def build_backbone(architecture: Architecture, live: bool = False) -> keras.Mode
     """RGB pixels of 0 to 255 to a map for each of the pyramid's strides. See `settle_norms` for a `live` one."""
     options = BACKBONE_OPTIONS[architecture.backbone]
     pixels = keras.Input((None, None, 3), name="pixels")
-    x = keras.layers.Rescaling(1 / PIXEL_DEVIATION, -PIXEL_MEAN / PIXEL_DEVIATION, name="normalise")(pixels)
+    x = keras.layers.Lambda(_normalised, pixels.shape[1:], name="normalise")(pixels)
     maps = BACKBONES[architecture.backbone](x, replace(options, folded_norm=False, bounded=False) if live else options)
     return keras.Model(pixels, [maps[stride] for stride in architecture.strides], name="backbone")
+
+
+def _normalised(pixels: Tensor) -> Tensor:
+    """In runs of many pixels, because XNNPACK is slow on an axis of only three values."""
+    mean, deviation = (np.tile(np.float32(values), SIDE_STEP) for values in (PIXEL_MEAN, PIXEL_DEVIATION))
+    return ops.reshape(ops.reshape(pixels, (-1, len(mean))) * (1 / deviation) - mean / deviation, ops.shape(pixels))
 
 
 def build_pyramid(backbone: keras.Model, architecture: Architecture) -> keras.Model:
