@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,17 @@ class Detections:
     def where(self, kept: np.ndarray) -> "Detections":
         return Detections(self.boxes[kept], self.scores[kept], self.classes[kept])
 
+    def above(self, min_score: float) -> "Detections":
+        return self.where(self.scores >= min_score)
+
+    def counts(self, classes: int) -> list[int]:
+        return np.bincount(self.classes, minlength=classes).tolist()
+
+    @classmethod
+    def joined(cls, parts: Sequence["Detections"]) -> "Detections":
+        found = cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
+        return found.where(np.argsort(-found.scores, kind="stable"))
+
 
 def with_sides(boxes: np.ndarray) -> np.ndarray:
     """Corners to COCO's left, top, width and height."""
@@ -38,6 +49,33 @@ def with_sides(boxes: np.ndarray) -> np.ndarray:
 
 def areas_of(boxes: np.ndarray) -> np.ndarray:
     return np.prod(boxes[..., 2:] - boxes[..., :2], axis=-1)
+
+
+def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """[n, 4] and [m, 4] to [n, m]."""
+    sides = np.minimum(first[:, None, 2:], second[:, 2:]) - np.maximum(first[:, None, :2], second[:, :2])
+    return sides.clip(0).prod(axis=-1)
+
+
+def ious(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Intersection over union, [n, m]."""
+    shared = shared_areas(first, second)
+    return shared / np.maximum(areas_of(first)[:, None] + areas_of(second) - shared, 1e-9)
+
+
+def centres_of(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2
+
+
+def best_pairs(fits: np.ndarray, least: float) -> list[tuple[int, int]]:
+    """Rows and columns that fit at least so well, the best first, and each at most once."""
+    pairs: dict[int, int] = {}
+    taken = set()
+    for row, column in sorted(np.argwhere(fits >= least).tolist(), key=lambda pair: -fits[*pair]):
+        if row not in pairs and column not in taken:
+            pairs[row] = column
+            taken.add(column)
+    return list(pairs.items())
 
 
 def plain_name(name: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from tilt_keras.core.errors import TiltError
 from tilt_keras.core.litert import Runner, blaming, read_model
 from tilt_keras.core.shipped import shipped_file
 from tilt_keras.detection.detections import Detections
+from tilt_keras.detection.tiling import Magnifier
 from tilt_keras.photos.reading import Photo, read_photo, shown_size
 
 # ImageNet's mean colour, which the network sees as 0.
@@ -22,6 +24,7 @@ FITTING_SHARE = 0.97
 UNSHRUNK = 2**31
 
 Outputs = Mapping[str, np.ndarray]
+Network = Callable[[np.ndarray], Outputs]
 
 
 @dataclass(frozen=True)
@@ -48,24 +51,34 @@ class Canvas:
 
     def place(self, photo: Photo) -> tuple[np.ndarray, tuple[int, int]]:
         """[height, width, 3] uint8, and the photo's own width and height as a viewer shows it."""
-        if isinstance(photo, np.ndarray | Image.Image):
-            image = read_photo(photo, UNSHRUNK)
-            size = image.size
-        else:
-            size = shown_size(Path(photo))
-            image = read_photo(photo, min(self.fitted(size)))
+        photo, size = _with_size(photo)
+        image = photo if isinstance(photo, Image.Image) else read_photo(photo, min(self.fitted(size)))
         pixels = Image.new("RGB", (self.width, self.height), PADDING)
         pixels.paste(image.resize(self.fitted(size), Image.Resampling.BILINEAR))
         return np.asarray(pixels), size
 
-    def detect(self, photo: Photo, network: Callable[[np.ndarray], Outputs]) -> Detections:
-        """Runs a network with the exported file's input and outputs, and brings its boxes back to the photo."""
+    def detect(self, photo: Photo, network: Network) -> Detections:
+        """One pass of a network with the exported file's input and outputs. Its boxes come back to the photo."""
         pixels, size = self.place(photo)
         outputs = network(pixels[None].astype(np.float32))
         boxes, scores, classes = (np.asarray(outputs[name])[0] for name in ("boxes", "scores", "classes"))
         boxes = (boxes * np.tile(np.divide(size, self.fitted(size)), 2)).clip(0, np.tile(size, 2))
         found = Detections(boxes, scores.astype(np.float64), classes.astype(np.int64))
         return found.where((scores > 0) & (boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+
+    def search(self, photo: Photo, network: Network, zoom: float | None = None) -> tuple[Detections, float]:
+        """The finds at this zoom, in as many tiles as it takes, or else at the best zoom; and the zoom."""
+        photo, size = _with_size(photo)
+        scale, window = max(self.fitted(size)) / max(size), self.fitted((self.width, self.height))
+        magnifier = Magnifier(photo, size, scale, window, partial(self.detect, network=network))
+        return (magnifier.at(zoom), zoom) if zoom else magnifier.search()
+
+
+def _with_size(photo: Photo) -> tuple[Photo, tuple[int, int]]:
+    """A file stays one, to be decoded no larger than is needed. Anything else becomes an upright RGB image."""
+    if isinstance(photo, np.ndarray | Image.Image):
+        return (image := read_photo(photo, UNSHRUNK)), image.size
+    return photo, shown_size(Path(photo))
 
 
 MODEL = "detector.tflite"
@@ -88,10 +101,16 @@ class Detector:
             pixels, count = [1, self.canvas.height, self.canvas.width, 3], self._run.shapes["scores"][-1]
             self._run.check_shapes(pixels=pixels, boxes=[1, count, 4], scores=[1, count], classes=[1, count])
 
-    def detect(self, photo: Photo, min_score: float = 0.0) -> Detections:
-        """For a path, a PIL image or an RGB array. The file itself drops scores below 0.05."""
-        found = self.canvas.detect(photo, self._network)
-        return found.where(found.scores >= min_score)
+    def detect(self, photo: Photo, min_score: float = 0.0, zoom: float | None = None) -> Detections:
+        """For a path, a PIL image or an RGB array. The file itself drops scores below 0.05.
+
+        A large image is cut into tiles if that shows more animals. A `zoom` of 1 takes it whole, in one pass.
+        """
+        return self.search(photo, zoom)[0].above(min_score)
+
+    def search(self, photo: Photo, zoom: float | None = None) -> tuple[Detections, float]:
+        """Also gives the zoom that was used."""
+        return self.canvas.search(photo, self._network, zoom)
 
     def _network(self, pixels: np.ndarray) -> Outputs:
         outputs = self._run(pixels=pixels)

@@ -84,7 +84,9 @@ class DetectorExporter(Exporter):
         return detector_file(with_fast_convolutions(content), self.weights.description() | {"scheme": scheme})
 
     def compare(self, file: Path) -> Comparison:
-        return compare(self.validation, self.expected, detect_all(Detector(file).detect, self.validation))
+        return compare(
+            self.validation, self.expected, detect_all(partial(Detector(file).detect, zoom=1), self.validation)
+        )
 
 
 def with_fast_convolutions(content: bytes) -> bytes:

@@ -18,7 +18,10 @@ RAW_SUFFIXES = frozenset(
     ".3fr .arw .cr2 .cr3 .crw .dcr .dng .erf .gpr .iiq .kdc .mef .mos .mrw .nef .nrw .orf .pef .raf .raw .rw2 .rwl "
     ".sr2 .srf .srw .x3f".split()
 )
-VIDEO_SUFFIXES = frozenset(".3gp .asf .avi .m2t .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .webm .wmv".split())
+VIDEO_SUFFIXES = frozenset(
+    ".3g2 .3gp .asf .avi .dv .f4v .flv .m2t .m2ts .m4v .mkv .mod .mov .mp4 .mpeg .mpg .mts .mxf .ogv .tod .ts .vob "
+    ".webm .wmv".split()
+)
 SIDECAR_SUFFIXES = frozenset(".aae .dop .json .pp3 .thm .xmp".split())
 LIBRARY_SUFFIXES = frozenset(".aplibrary .cocatalog .lrdata .lrlibrary .photolibrary .photoslibrary".split())
 # Folders of thumbnails and deleted files that Synology, macOS and Windows leave unhidden.

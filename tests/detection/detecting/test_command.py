@@ -1,12 +1,15 @@
+import csv
 import json
 import os
 
+import numpy as np
 import pytest
 from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from tilt_keras.detection.detecting.drawing import class_colour
+from tilt_keras.detection.detecting.video import read_frames
 
 BOXES = {"echinus": (40, 30, 200, 110), "scallop": (250, 150, 350, 250), "starfish": (20, 200, 120, 280)}
 
@@ -24,7 +27,7 @@ def test_json_has_a_line_per_image_and_frame_and_failures_do_not_stop_it(detect,
     ]
     assert image["detections"][0]["bbox"] == pytest.approx([40, 30, 160, 80], abs=2)
     assert [(frame["time_s"], len(frame["detections"])) for frame in frames] == [(0, 1), (1, 1), (2, 2)]
-    assert [file.name for file in tmp_path.glob("detections/[!.]*")] == ["c.csv"]
+    assert sorted(file.name for file in tmp_path.glob("detections/[!.]*")) == ["c.animals.csv", "c.csv"]
     assert len(result.stderr.splitlines()) == 1
 
 
@@ -39,14 +42,38 @@ def test_by_default_it_draws_and_counts_the_sure_ones(detect, scene, film, tmp_p
     result = detect("dive", status=1)
     assert result.stdout.replace("\\", "/").splitlines() == [
         "dive/deep/a.jpg: 1 echinus, 1 scallop -> detections/deep/a.jpg",
-        "dive/whole.mp4: 3 frames, at most 1 echinus, 1 scallop at once -> detections/whole.csv",
+        "dive/whole.mp4: 3 frames, at most 1 echinus, 1 scallop at once; 1 echinus, 1 scallop in all"
+        " -> detections/whole.csv",
     ]
-    [complaint] = result.stderr.splitlines()
+    complaint, last_words = result.stderr.splitlines()
+    assert "counts.csv" in last_words
     assert "cut short" in complaint and complaint.endswith("cut.incomplete.csv")
     table = (tmp_path / "detections/whole.csv").read_text().splitlines()
     assert table == ["time_s,echinus,scallop,starfish", "0.0,1,0,0", "1.0,1,0,0", "2.0,1,1,0"]
     with Image.open(tmp_path / "detections/deep/a.jpg") as drawn:
         assert drawn.size == (400, 300) and not drawn.getexif()
+
+
+def test_a_video_gets_a_drawn_copy_and_a_picture_of_each_animal(detect, film, tmp_path):
+    def animals(*flags):
+        detect("dive.ts", "-o", "out", *flags)
+        return list(csv.DictReader((tmp_path / "out/dive.animals.csv").read_text().splitlines()))
+
+    film(tmp_path / "dive.ts")
+    found = animals()
+    assert [(row["animal"], row["label"], row["first_s"]) for row in found] == [
+        ("1", "echinus", "0.0"),
+        ("2", "scallop", "1.6"),
+    ]
+    for channel, row in enumerate(found):
+        pixels = np.asarray(Image.open(tmp_path / "out" / row["picture"]))
+        assert (np.abs(pixels - 255 * np.eye(3)[channel]).max(axis=-1) < 40).mean() > 0.05
+    frames = list(read_frames(tmp_path / "out/dive.mp4"))
+    assert [frame.time_s for frame in frames] == pytest.approx(np.arange(30) / 10)
+    for frame in frames:
+        assert (np.abs(np.asarray(frame.image(), int) - class_colour(0)).max(axis=-1) < 20).sum() > 200
+    assert len(animals("--min-score", 0.7)) == 1
+    assert sorted(file.name for file in tmp_path.glob("out/**/[!.]*.*[g4]")) == ["0001.jpg", "dive.mp4"]
 
 
 def test_pycocotools_scores_the_results_of_two_workers(detect, scene, tmp_path):

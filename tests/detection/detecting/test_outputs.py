@@ -21,15 +21,15 @@ def one_box(*corners):
 
 @pytest.fixture
 def draw(model):
-    def run(*paths, into, score=0.5, coco=None):
-        options = Options(model, into, draws=True, listed_score=0, shown_score=score, every_s=1, coco=coco, workers=1)
+    def run(*paths, into, score=0.5, **more):
+        options = Options(model, into, draws=True, listed_score=0, shown_score=score, every_s=1, workers=1, **more)
         return [line.fields for line in Pipeline(options).lines(find_inputs(paths, into))]
 
     return run
 
 
 def names(folder):
-    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("[!.]*.*"))
+    return sorted(file.relative_to(folder).as_posix() for file in folder.rglob("[!.]*.*") if file.is_file())
 
 
 def test_a_second_run_replaces_its_own_copies_and_does_not_read_them(draw, scene, tmp_path):
@@ -85,15 +85,35 @@ def test_two_runs_at_once_write_each_image_once(draw, scene, tmp_path):
 
 def test_copies_tables_and_results_are_as_private_as_their_sources(draw, scene, film, tmp_path, usual_umask):
     def modes():
-        draw(*files, into=tmp_path / "out", coco=tmp_path / "out/results.json")
-        return [file.stat().st_mode & 0o777 for file in (tmp_path / "out").glob("[!.]*")]
+        draw(*files, into=tmp_path / "out", coco=tmp_path / "out/results.json", searched=tmp_path)
+        return [(tmp_path / "out" / name).stat().st_mode & 0o777 for name in names(tmp_path / "out")]
 
     files = [tmp_path / "a.png", film(tmp_path / "b.mp4")]
     scene().save(files[0])
-    assert modes() == [0o644] * 3
+    tmp_path.chmod(0o755)  # the table of counts is made from the folder too
+    assert modes() == [0o644] * 8
     for file in files:
         file.chmod(0o600)
-    assert modes() == [0o600] * 3
+    assert modes() == [0o600] * 8
+
+
+def test_each_folder_keeps_its_own_counts_and_a_failed_image_is_no_zero(draw, scene, tmp_path):
+    for folder in ("north", "south", "north"):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        scene(scallop=(50, 50, 90, 90)).save(tmp_path / folder / f"{folder}.png")
+        (tmp_path / folder / "bad.png").write_text("no picture")
+        draw(tmp_path / folder, into=tmp_path / "out", searched=tmp_path / folder)
+    assert names(tmp_path / "out") == ["counts-2.csv", "counts.csv", "north.png", "south.png"]
+    table = (tmp_path / "out/counts.csv").read_text().splitlines()
+    assert table == ["file,echinus,scallop,starfish", "bad.png,,,", "north.png,0,1,0"]
+
+
+def test_a_drawn_video_never_replaces_its_source(draw, film, tmp_path):
+    before = film(tmp_path / "a.mp4").read_bytes()
+    for _ in range(2):
+        draw(tmp_path, into=tmp_path)
+    assert (tmp_path / "a.mp4").read_bytes() == before
+    assert [name for name in names(tmp_path) if name.endswith("mp4")] == ["a-2.mp4", "a.mp4"]
 
 
 def test_a_copy_that_cannot_be_written_does_not_stop_the_rest(draw, scene, tmp_path):

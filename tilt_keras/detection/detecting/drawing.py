@@ -5,14 +5,16 @@ import io
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from tilt_keras.detection.detections import Detections
+from tilt_keras.detection.detections import Detections, areas_of, centres_of
 from tilt_keras.detection.detector import UNSHRUNK
 from tilt_keras.photos.reading import Photo, read_photo
 
 SMALLEST_LONG_SIDE = 320
 SMALLEST_TEXT = 12
+SURROUNDINGS = 3
 TEXT_SHARE = 1 / 60
 # Steps of the golden ratio keep any number of hues apart.
 HUE_STEP = 0.618034
@@ -41,31 +43,50 @@ def class_colour(index: int) -> tuple[int, int, int]:
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def draw_detections(photo: Photo, found: Detections, class_names: Sequence[str]) -> Image.Image:
-    """An upright RGB copy without metadata. A thumbnail is enlarged, to make room for the text."""
+def draw_detections(
+    photo: Photo, found: Detections, class_names: Sequence[str], notes: Sequence[str] = ()
+) -> Image.Image:
+    """An upright RGB copy without metadata. A thumbnail is enlarged, to make room for the text.
+
+    `notes` are ASCII, and go before the names.
+    """
     image = read_photo(photo, UNSHRUNK)
     zoom = -(-SMALLEST_LONG_SIDE // max(image.size))
     if zoom > 1:
         image = image.resize((image.width * zoom, image.height * zoom), Image.Resampling.BICUBIC)
     pen = ImageDraw.Draw(image)
     text_size = max(SMALLEST_TEXT, round(min(max(image.size), 3 * min(image.size)) * TEXT_SHARE))
+    if len(found):
+        # In a mosaic, text that suits the image would bury the animals.
+        text_size = min(text_size, max(SMALLEST_TEXT, round(np.median(areas_of(found.boxes)) ** 0.5 * zoom / 3)))
     line, rim = round(text_size / 7), round(text_size / 20)
     # Lines go under all text, and the surest detection's text lies on top.
-    marks = list(zip((found.boxes * zoom).round().tolist(), found.classes.tolist(), found.scores, strict=True))[::-1]
-    for (left, top, right, bottom), index, _ in marks:
+    boxes, notes = (found.boxes * zoom).round().tolist(), notes or [""] * len(found)
+    marks = list(zip(boxes, found.classes.tolist(), found.scores, notes, strict=True))[::-1]
+    for (left, top, right, bottom), index, *_ in marks:
         right, bottom = max(left, right - 1), max(top, bottom - 1)
         # The dark rim shows a box on a ground of its own colour.
         pen.rectangle((left - rim, top - rim, right + rim, bottom + rim), outline="black", width=rim)
         pen.rectangle((left, top, right, bottom), outline=class_colour(index), width=line)
-    for (left, top, _, bottom), index, score in marks:
+    for (left, top, _, bottom), index, score, note in marks:
         name, font = lettering(class_names[index], f"class {index}", text_size)
-        text = f"{name} {score:.2f}"
+        text = f"{note} {name} {score:.2f}".lstrip()
         width, height = pen.textlength(text, font) + 2 * line, text_size + 2 * line
         x = max(0, min(left, image.width - width))
         y = top - height if top >= height else bottom if bottom + height <= image.height else top
         pen.rectangle((x, y, x + width, y + height - 1), fill=class_colour(index))
         pen.text((x + line, y + height / 2), text, fill="black", font=font, anchor="lm")
     return image
+
+
+def cut_out(image: Image.Image, box: np.ndarray) -> tuple[Image.Image, np.ndarray]:
+    """A small square picture of a box with its surroundings, and the box in that picture."""
+    side = min(max(SURROUNDINGS * (box[2:] - box[:2]).max(), 1), max(image.size))
+    # It stays within the image where it can, and is centred on the image where it cannot.
+    room = np.subtract(image.size, side)
+    corner = np.where(room < 0, room / 2, (centres_of(box) - side / 2).clip(0, room.clip(0)))
+    picture = image.crop((*corner, *(corner + side))).resize((SMALLEST_LONG_SIDE,) * 2, Image.Resampling.BICUBIC)
+    return picture, (box - np.tile(corner, 2)) * SMALLEST_LONG_SIDE / side
 
 
 def encoded(image: Image.Image, suffix: str) -> tuple[str, bytes]:

@@ -1,187 +1,195 @@
-"""Samples a video's frames by its own timestamps, runs detectors over them, and notices a cut or damaged file."""
+"""Reads a video's frames with their own timestamps, notices a cut or damaged file, and writes a drawn copy."""
 
-import itertools
-import math
-import os
 import stat
-from collections import deque
-from collections.abc import Generator, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from fractions import Fraction
 from pathlib import Path
-from typing import BinaryIO
 
-import cv2
+import av
 import numpy as np
+from av.container import InputContainer
+from PIL import Image
 
 from tilt_keras.core.errors import TiltError
-from tilt_keras.detection.detections import Detections
-from tilt_keras.detection.detector import Detector
 
-# Matroska rounds its timestamps to milliseconds.
-ROUNDING_S = 0.0006
-# A packet that does not decode looks like the end of the file, until a later one does.
-MOST_BAD_PACKETS = 1000
-# A whole file's stated length can exceed its frames': the sound runs on, or an edit list hides the start.
-LENGTH_SLACK_S = 10
-# The last few frames of an MPEG file may have no timestamp.
-MOST_UNTIMED_FRAMES = 16
-
-MP4_OPENINGS = (b"ftyp", b"moov", b"mdat", b"wide", b"free")
-MP4_CONTENT = (b"moov", b"moof", b"mdat")
-MATROSKA = bytes.fromhex("1a45dfa3")
-ASF = bytes.fromhex("3026b275")
-TRANSPORT_SYNC = b"GGG"
+# Only files that hold their own frames. A playlist under a video's name could name other files, or a server.
+CONTAINERS = "asf,avi,dv,flv,matroska,mov,mpeg,mpegts,mxf,ogg,h264,hevc,m4v,mpegvideo"
+UNKNOWN_FORMAT = "not a video in a known format, or cut short before its index"
+# A whole file's stated length can exceed its packets' by rounding, and by the last frame's duration.
+LENGTH_SLACK_S = 0.25
+# Frames of some AVI and MPEG files carry one another's timestamps, but not from this far away.
+LARGEST_STEP_BACK_S = 1
+USUAL_RATE = 25
+# AVCHD cameras put four bytes before each packet, and broadcasts put 16 after it.
+TRANSPORT_PACKET_BYTES = (188, 192, 204)
+TICKS_PER_S = 90_000
+SHORTEST_FRAME_S = 0.001
+# FFmpeg's numbers for the colour matrix and range that it converts to. Players would guess another for HD.
+BT_601, LIMITED_RANGE = 6, 1
 
 
 class VideoError(TiltError):
     """One video cannot be read, or not all of it. The message leaves naming the file to the caller."""
 
 
-def detect_in_video(file: Path, detectors: Sequence[Detector], every_s: float) -> Iterator[tuple[float, Detections]]:
-    """Time and detections in order, with one frame in memory per detector. `VideoError` comes after the last."""
-    waiting: deque[tuple[float, Future[Detections]]] = deque()
-    trouble = None
-    with ThreadPoolExecutor(len(detectors)) as threads, closing(sample_frames(file, every_s)) as frames:
-        try:
-            for (time_s, pixels), detector in zip(frames, itertools.cycle(detectors)):
-                if len(waiting) == len(detectors):
-                    earlier_s, found = waiting.popleft()
-                    yield earlier_s, found.result()
-                waiting.append((time_s, threads.submit(detector.detect, pixels)))
-        except VideoError as error:
-            trouble = error
-        yield from ((time_s, found.result()) for time_s, found in waiting)
-    if trouble:
-        raise trouble
+@dataclass(frozen=True)
+class Frame:
+    """Its pixels are converted only when asked for.
 
-
-def sample_frames(file: Path, every_s: float) -> Generator[tuple[float, np.ndarray], None, None]:
-    """The first frame at or after each multiple of `every_s`: its time, and its RGB pixels as a player turns them.
-
-    A damaged video gives what it has, and then raises `VideoError`.
+    Attributes:
+        time_s: Since the video's first frame.
+        rate: The video's usual frames a second.
+        size: The first frame's width and height as a player stretches and turns it, which all frames are given.
+        turns: Counter-clockwise quarter turns from the stored frame.
     """
-    capture = _open(file)
-    try:
-        due_s = 0.0
-        # OpenCV seeks by frame number, which misses by seconds when the frame rate varies. So this steps through.
-        for time_s in _frame_times(capture, is_cut_short(file)):
-            if time_s + ROUNDING_S < due_s:
-                continue
-            is_read, pixels = capture.retrieve()
-            if not is_read:
-                raise VideoError(f"the frame at {time_s:.1f} s does not decode")
-            yield round(time_s, 3), cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-            due_s = (math.floor((time_s + ROUNDING_S) / every_s) + 1) * every_s
-    finally:
-        capture.release()
+
+    decoded: av.VideoFrame
+    time_s: float
+    rate: Fraction
+    size: tuple[int, int]
+    turns: int
+
+    def image(self) -> Image.Image:
+        return Image.fromarray(self.pixels(self.size, "rgb24"))
+
+    def pixels(self, size: tuple[int, int], pixel_format: str) -> np.ndarray:
+        width, height = size[::-1] if self.turns % 2 else size
+        stored = self.decoded.to_ndarray(width=width, height=height, format=pixel_format, interpolation="AREA")
+        return np.ascontiguousarray(np.rot90(stored, self.turns))
 
 
-def silence_ffmpeg() -> None:
-    """For our own processes, before they open a video. FFmpeg's threads log at any time, between calls too."""
-    os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
-    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+def read_frames(file: Path) -> Generator[Frame, None, None]:
+    """Every frame, with rising times. A damaged video gives what it has, and then raises `VideoError`."""
+    with _open(file) as container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+            raise VideoError("it has no pictures in a known codec")
+        stream.codec_context.thread_type = "AUTO"
+        rate = Fraction(float(stream.guessed_rate or USUAL_RATE)).limit_denominator(1001)
+        yield from _Reading(file, container, stream, rate, float(stream.time_base or 0)).frames()
 
 
-def _open(file: Path) -> cv2.VideoCapture:
+def _open(file: Path) -> InputContainer:
     try:
         if not stat.S_ISREG(file.stat().st_mode):
             raise VideoError("not a regular file")
         file.open("rb").close()
     except OSError as error:
         raise VideoError(error.strerror) from error
-    # FFmpeg takes no absolute path for a URL, and lets a local playlist name only local files.
-    # As bytes, a name need not be valid UTF-8.
-    capture = cv2.VideoCapture(os.fsencode(file.absolute()), cv2.CAP_FFMPEG)  # type: ignore[call-overload]
-    if not capture.isOpened():
-        raise VideoError("not a video in a known format, or cut short before its index")
-    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-    return capture
+    try:
+        # FFmpeg takes no absolute path for a URL.
+        return av.open(file.absolute(), container_options={"format_whitelist": CONTAINERS}, metadata_errors="ignore")
+    except av.FFmpegError as error:
+        raise VideoError(UNKNOWN_FORMAT) from error
 
 
-def _frame_times(capture: cv2.VideoCapture, is_cut: bool) -> Iterator[float]:
-    """Moves the capture from frame to frame, and raises at the end if some were lost."""
-    latest_s, damage_s = -1.0, None
-    frames = failures = untimed = 0
-    while failures <= MOST_BAD_PACKETS:
-        if not capture.grab():
-            failures += 1
-            continue
-        if failures and damage_s is None:
-            damage_s = max(latest_s, 0)
-        frames, failures = frames + 1, 0
-        if (time_s := capture.get(cv2.CAP_PROP_POS_MSEC) / 1000) > latest_s:
-            latest_s, untimed = time_s, 0
-            yield max(time_s, 0)
-        elif (untimed := untimed + 1) > MOST_UNTIMED_FRAMES:
-            raise VideoError(f"its timestamps stop or jump back at {latest_s:.1f} s")
-    if not frames:
-        raise VideoError("no frame of it decodes")
-    stated_frames, rate = capture.get(cv2.CAP_PROP_FRAME_COUNT), capture.get(cv2.CAP_PROP_FPS)
-    if is_cut or stated_frames > max(frames, (latest_s + LENGTH_SLACK_S) * rate):
-        raise VideoError(f"cut short at {latest_s:.1f} s")
-    if damage_s is not None:
-        raise VideoError(f"damaged at {damage_s:.1f} s")
+@dataclass
+class _Reading:
+    """One pass through a file. `end_s` is the latest time in any of its streams, on the file's own clock."""
+
+    file: Path
+    container: InputContainer
+    stream: av.VideoStream
+    rate: Fraction
+    tick_s: float
+    time_s: float = 0.0
+    longest_frame_s: float = 0.0
+    end_s: float = 0.0
+    damage_s: float | None = None
+    ends_in_a_packet: bool = False
+
+    def frames(self) -> Iterator[Frame]:
+        first, start_s = None, 0.0
+        for decoded in self._decoded():
+            # AVI stores no times of showing, and frames come out of the decoder in the order of the other times.
+            stamp = decoded.dts if self.container.format.name == "avi" else decoded.pts
+            stated_s = None if stamp is None else stamp * self.tick_s
+            if first is None:
+                first, start_s = self._first_frame(decoded), stated_s or 0.0
+                yield first
+                continue
+            time_s = self.time_s + 1 / self.rate if stated_s is None else stated_s - start_s
+            if time_s < self.time_s - LARGEST_STEP_BACK_S:
+                raise VideoError(f"its timestamps stop or jump back at {self.time_s:.1f} s")
+            self.longest_frame_s = max(self.longest_frame_s, time_s - self.time_s)
+            self.time_s = max(time_s, self.time_s + SHORTEST_FRAME_S)
+            yield Frame(decoded, self.time_s, self.rate, first.size, first.turns)
+        if first is None:
+            raise VideoError("no frame of it decodes")
+        if self._is_cut_short():
+            raise VideoError(f"cut short at {self.time_s:.1f} s")
+        if self.damage_s is not None:
+            raise VideoError(f"damaged at {self.damage_s:.1f} s")
+
+    def _first_frame(self, decoded: av.VideoFrame) -> Frame:
+        size = max(1, round(decoded.width * float(self.stream.sample_aspect_ratio or 1))), decoded.height
+        turns = round(decoded.rotation / 90) % 4
+        return Frame(decoded, 0.0, self.rate, size[::-1] if turns % 2 else size, turns)
+
+    def _decoded(self) -> Iterator[av.VideoFrame]:
+        try:
+            for packet in self.container.demux():
+                if packet.size and (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
+                    self.end_s = max(self.end_s, float((stamp + (packet.duration or 0)) * packet.time_base))
+                    self.ends_in_a_packet = packet.is_corrupt
+                if packet.size and packet.stream_index == self.stream.index:
+                    yield from self._decode(packet)
+        except av.FFmpegError:
+            self._note_damage()
+        yield from self._decode(None)
+
+    def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame]:
+        try:
+            frames = self.stream.decode(packet)
+        except av.FFmpegError:
+            self._note_damage()
+            return []
+        if any(frame.is_corrupt for frame in frames):
+            self._note_damage()
+        return frames
+
+    def _note_damage(self) -> None:
+        self.damage_s = self.time_s if self.damage_s is None else self.damage_s
+
+    def _is_cut_short(self) -> bool:
+        """To FFmpeg, such a file simply ends. Sound may run on after the pictures, so all streams count."""
+        kind, stated_s = self.container.format.name, (self.container.duration or 0) / av.time_base
+        if kind == "avi":  # FFmpeg shortens the duration to fit the file, and leaves the number of frames
+            stated_s = self.stream.frames * self.tick_s
+        return (
+            self.ends_in_a_packet
+            or self.end_s + self.longest_frame_s + LENGTH_SLACK_S < stated_s
+            or (kind == "asf" and not stated_s)  # FFmpeg drops the duration of a file that lacks its stated size
+            or (kind == "mpegts" and all(self.file.stat().st_size % size for size in TRANSPORT_PACKET_BYTES))
+        )
 
 
-def is_cut_short(file: Path) -> bool:
-    """Whether the file is shorter than its own headers say. To OpenCV, such a file simply ends.
+class VideoWriter:
+    """H.264 in MP4, which every player and browser shows. Frames keep their times. It has no sound or metadata."""
 
-    For MP4, QuickTime, Matroska, WebM, AVI, WMV and MPEG transport streams. False for any other.
-    """
-    with file.open("rb") as stream:
-        start = stream.read(512)
-        size = stream.seek(0, os.SEEK_END)
-        if start[4:8] in MP4_OPENINGS:
-            return _mp4_end(stream, size) > size
-        if start.startswith(MATROSKA):
-            return _matroska_end(start) > size
-        if start.startswith(b"RIFF"):
-            return _avi_end(stream) > size
-        if start.startswith(ASF):
-            header = int.from_bytes(start[16:24], "little")
-            return header > size or header + int.from_bytes(_read(stream, header + 16, 8), "little") > size
-    # AVCHD cameras put four bytes before each packet.
-    return any(start[first::packet] == TRANSPORT_SYNC and size % packet for first, packet in ((0, 188), (4, 192)))
+    def __init__(self, file: Path) -> None:
+        self._stack = ExitStack()
+        self._container = self._stack.enter_context(av.open(file.absolute(), "w", format="mp4"))
+        self._stream: av.VideoStream | None = None
 
+    def add(self, image: Image.Image, time_s: float, rate: Fraction) -> None:
+        if self._stream is None:
+            self._stream = self._container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "21"})
+            codec = self._stream.codec_context
+            codec.width, codec.height = (side + side % 2 for side in image.size)
+            codec.pix_fmt, codec.time_base = "yuv420p", Fraction(1, TICKS_PER_S)
+            codec.colorspace, codec.color_range = BT_601, LIMITED_RANGE
+            self._stack.callback(self._encode, None)
+        codec = self._stream.codec_context
+        picture = av.VideoFrame.from_image(image).reformat(codec.width, codec.height, codec.pix_fmt)
+        picture.pts, picture.time_base = round(time_s * TICKS_PER_S), codec.time_base
+        self._encode(picture)
 
-def _mp4_end(stream: BinaryIO, size: int) -> int:
-    """Where the last box of content ends. Some cameras append data of their own that is no box."""
-    position = end = 0
-    while position < size:
-        header = _read(stream, position, 16)
-        length = int.from_bytes(header[:4])
-        length = int.from_bytes(header[8:]) if length == 1 else length
-        if length < 8:
-            break
-        position += length
-        if header[4:8] in MP4_CONTENT:
-            end = position
-    return end
+    def close(self) -> None:
+        self._stack.close()
 
-
-def _matroska_end(start: bytes) -> int:
-    """Where the second element, the segment, ends. A live recording leaves its length open, as all ones."""
-    end = 0
-    for _ in range(2):
-        field = start[end + 4 :]
-        width = 9 - int.from_bytes(field[:1]).bit_length()
-        all_ones = 2 ** (7 * width) - 1
-        length = int.from_bytes(field[:width]) & all_ones
-        if length == all_ones:
-            return 0
-        end += 4 + width + length
-    return end
-
-
-def _avi_end(stream: BinaryIO) -> int:
-    """A large file is a row of RIFF chunks."""
-    end = 0
-    while (header := _read(stream, end + end % 2, 8)).startswith(b"RIFF"):
-        end += end % 2 + 8 + int.from_bytes(header[4:], "little")
-    return end
-
-
-def _read(stream: BinaryIO, position: int, count: int) -> bytes:
-    stream.seek(position)
-    return stream.read(count)
+    def _encode(self, picture: av.VideoFrame | None) -> None:
+        assert self._stream
+        self._container.mux(self._stream.encode(picture))
