@@ -13,7 +13,7 @@ from pycocotools.cocoeval import COCOeval
 
 from tilt_keras.core.errors import TiltError
 from tilt_keras.core.workers import progress_bar
-from tilt_keras.detection.detections import Detections, areas_of, with_sides
+from tilt_keras.detection.detections import Detections, areas_of, ious, with_sides
 from tilt_keras.detection.labels.annotations import LabelledImage, LabelledSet
 from tilt_keras.photos.reading import PhotoError
 
@@ -79,9 +79,7 @@ def _voc_class(images: Sequence[LabelledImage], found: Sequence[Detections], ind
         boxes, is_ignored = image.boxes[ours], ~image.is_demanded[ours]
         objects += int((~is_ignored).sum())
         detections, taken = detections.where(detections.classes == index), set()
-        for box, score in zip(detections.boxes, detections.scores, strict=True):
-            shared = (np.minimum(boxes[:, 2:], box[2:]) - np.maximum(boxes[:, :2], box[:2])).clip(0).prod(axis=1)
-            overlaps = shared / (areas_of(boxes) + areas_of(box) - shared)
+        for overlaps, score in zip(ious(detections.boxes, boxes), detections.scores, strict=True):
             match = int(overlaps.argmax()) if overlaps.max(initial=0) >= VOC_IOU else None
             if match is None or not is_ignored[match]:
                 scores.append(score)
