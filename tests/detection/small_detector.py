@@ -31,7 +31,7 @@ PRESET = replace(
 def shrink(patch):
     """`patch` is pytest's monkeypatch."""
     small_networks.shrink(patch.setattr)
-    patch.setattr(backbones, "BLOCKS", BLOCKS)
-    patch.setattr(balancing, "BLOCKS", BLOCKS)
+    patch.setattr(backbones, "BLOCKS", dict.fromkeys(backbones.BLOCKS, BLOCKS))
+    patch.setattr(balancing, "BLOCKS", backbones.BLOCKS)
     patch.setattr(task, "SHORT_RUN_VALIDATION_IMAGES", 12)
     patch.setitem(presets.PRESETS, "compact", PRESET)

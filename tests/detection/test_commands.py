@@ -10,6 +10,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 from tests.detection import small_detector
+from tests.detection.labels.writers import write_image
 from tilt_keras.detection import Detector
 from tilt_keras.detection import export as exporting
 from tilt_keras.detection.commands import main
@@ -54,8 +55,9 @@ def stopped_at_once(monkeypatch):
         (run.path / "checkpoint.npz").touch()
         raise KeyboardInterrupt
 
-    for method in ("__init__", "initialize"):
+    for method in ("__init__", "initialize", "enter_start"):
         monkeypatch.setattr(DetectionTask, method, lambda *_: None)
+    monkeypatch.setattr(training, "score_start", lambda *_: None)
     monkeypatch.setattr(training, "run_loop", save_and_stop)
 
 
@@ -68,6 +70,7 @@ def test_the_exported_file_has_learned_the_scenes_and_scores_as_keras_does(capsy
     assert in_keras["AP50"] > 0.2 and in_keras["images"] == 40
     assert in_file["AP"] == pytest.approx(in_keras["AP"], abs=0.04)
     assert list(in_file["classes"]) == ["urchin", "starfish", "shell"]
+    assert np.sum(in_file["confusion"][:-1]) == in_file["labelled"] and Path(in_file["sheet"]).is_file()
 
 
 @pytest.mark.parametrize("model", [("--run", RUN), ("--run", EXPORT), ("--model", EXPORT / "detector.tflite")])
@@ -132,12 +135,35 @@ def test_the_same_command_finds_its_unfinished_run_unless_the_classes_changed(st
         (("export", "--run", RUN, "-o", RUN), 1, "would replace its weights"),
         (("export", "--run", EXPORT), 1, "not a run folder"),
         (("train", "--init", "none", "--variant", "baseline", "--depth", 2), 2, "no attention"),
+        (("train", "--init", "none", "--negatives", "nowhere"), 1, "needs a folder of pictures"),
+        (("eval", "--sheet", "a.txt"), 2, "must end in"),
         (("eval",), 2, "Name the labelled data"),
     ],
 )
 def test_a_wrong_call_is_explained(stopped_at_once, capsys, arguments, status, message):
     assert exit_status(*arguments) == status
     assert message in capsys.readouterr().err
+
+
+def test_negatives_are_trained_on_and_recorded_but_no_labelled_or_held_out_picture(tmp_path, caplog):
+    files = [write_image(tmp_path / "land" / name) for name in ("a.jpg", "train/b.jpg", "val/c.jpg")]
+    shutil.copy(scenes_folder() / "val/val-003.jpg", tmp_path / "land")
+    arguments = ("--init", RUN, "--steps", 3, "--negatives", tmp_path / "land", "--run", tmp_path / "run")
+    assert exit_status("train", *arguments) == 0
+    assert "are no negatives: 1" in caplog.text
+    trained = TrainedRun.open(DetectionTask, tmp_path / "run")
+    assert trained.weights.trained_from["negatives"] == 2
+    assert trained.training_record().knows(files).tolist() == [True, True, False]
+
+
+def test_a_run_of_the_first_release_goes_on_with_the_samples_that_it_began_with():
+    folder = RunFolder(Path(__file__).parents[1] / "training/stored/detector-run-1", DetectionTask.RUN_FORMAT)
+    settings = training.stored_settings(DetectionTask, folder)
+    assert (settings.request.negatives, settings.recipe.largest_zoom, settings.recipe.recoloured_share) == (
+        None,
+        1.45,
+        0,
+    )
 
 
 def test_export_keeps_another_models_files(tmp_path, capsys):

@@ -22,7 +22,7 @@ VERSIONS = {
     "paper results": 1,
     "benchmark": 1,
     "training photos": 1,
-    "detector run": 1,
+    "detector run": 2,
     "detector weights": 1,
     "detector model": 1,
     "detector export report": 1,
@@ -40,6 +40,7 @@ ADDED_FIELDS: dict[tuple[str, int], dict[str, Any]] = {
         "recipe": {"level_share": 0.0, "holds_alpha": False} | _ARCHITECTURE_3,
     },
     ("run", 5): {"request": {"keep_crooked": False, "teacher": None}, "recipe": {"label_error_deg": 0.0}},
+    ("detector run", 2): {"request": {"negatives": None}, "recipe": {"largest_zoom": 1.45, "recoloured_share": 0.0}},
 }
 
 

@@ -36,6 +36,8 @@ class Preset:
         long_side: With `short_side`, the limits that images are scaled up or down to.
         window: Train on squares of this side, cut at random places, scales and lightings. With None, samples are
             whole images, and mirroring is the only change.
+        largest_zoom: Windows are enlarged or shrunk by up to this factor.
+        recoloured_share: Of the windows, which get another water's colour and murk.
         box_weight: Of the head's smooth L1 loss, which is quadratic up to `box_beta`.
         optimizer: "sgd" drops its rate tenfold after 8/12 and 11/12 of the run, and "muon" lets it fall linearly.
         epochs: The budget if the command names none. With None, that is a time.
@@ -46,6 +48,8 @@ class Preset:
     long_side: int = 1333
     short_side: int = 800
     window: int | None = None
+    largest_zoom: float = 1.8
+    recoloured_share: float = 0.5
     anchors: Sampling = Sampling(count=256, positives=128, positive_iou=0.7, negative_iou=0.3)
     regions: Sampling = Sampling(count=512, positives=128, positive_iou=0.5, negative_iou=0.5)
     box_weight: float = 2.0

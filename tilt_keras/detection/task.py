@@ -16,13 +16,13 @@ from tilt_keras.detection import presets
 from tilt_keras.detection.detections import areas_of, plain_name
 from tilt_keras.detection.detector import Canvas
 from tilt_keras.detection.labels.annotations import LabelledSet, Splits
-from tilt_keras.detection.labels.datasets import name_within, open_splits
+from tilt_keras.detection.labels.datasets import name_within, open_splits, with_negatives
 from tilt_keras.detection.losses import detection_losses
 from tilt_keras.detection.network.architecture import Architecture
 from tilt_keras.detection.network.initialization import for_classes, settle
 from tilt_keras.detection.network.roiattn import DetectorWeights, RoIAttn, compiled
 from tilt_keras.detection.presets import Preset
-from tilt_keras.detection.samples import Batch, BoxSamples
+from tilt_keras.detection.samples import Batch, BoxSamples, samples_per_epoch
 from tilt_keras.detection.scenes import scenes_folder
 from tilt_keras.detection.scoring import coco_scores, detect_all, spread
 from tilt_keras.models.weights import assign_arrays, named_arrays
@@ -46,6 +46,7 @@ SMALLEST_OBJECT_IN_ANCHORS = 0.5
 class DetectorRequest(Request):
     preset: str = "compact"
     validation: str | None = None
+    negatives: str | None = None
     minutes: float | None = None
     steps: int | None = None
     epochs: int | None = None
@@ -55,7 +56,7 @@ class DetectorRequest(Request):
 
     @property
     def sources(self) -> dict[str, str | None]:
-        return {"data": self.data, "validation": self.validation}
+        return {"data": self.data, "validation": self.validation, "negatives": self.negatives}
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class DetectionTask(Task):
     @staticmethod
     def load_data(request: DetectorRequest, held_out: list[str]) -> Splits:
         data = open_splits(source := request.data or str(scenes_folder()), request.validation, held_out)
+        if request.negatives:
+            data = with_negatives(data, Path(request.negatives))
         # The images of a --val source are never trained on, whatever becomes of either source.
         scored = [] if request.validation else data.validation.images
         return replace(data, held_out=[name_within(source, image.file) for image in scored])
@@ -94,7 +97,7 @@ class DetectionTask(Task):
         recipe = replace(recipe.at_size(request.size or size), architecture=_architecture(recipe.architecture, request))
         canvas = Canvas.for_images([image.size for image in data.train.images], recipe.long_side, recipe.short_side)
         _warn_of_small_objects(data.train, canvas, recipe.architecture)
-        budget = _budget(request, recipe, len(data.train.images))
+        budget = _budget(request, recipe, samples_per_epoch(len(data.train.images), bool(data.negatives)))
         return DetectorSettings(request, recipe, start.description, budget, data.train.class_names, canvas)
 
     @staticmethod
@@ -106,6 +109,8 @@ class DetectionTask(Task):
             )
         counts = len(data.train.images), len(data.validation.images), len(settings.class_names)
         logging.info("%d training and %d validation images, with %d classes.", *counts)
+        if data.negatives:
+            logging.info("%d pictures without objects give a fifth of the samples.", len(data.negatives))
 
     def __init__(self, settings: DetectorSettings, data: Splits) -> None:
         self.settings, self.recipe, self.budget = settings, settings.recipe, settings.budget
@@ -115,7 +120,7 @@ class DetectionTask(Task):
         self.variables = [v for v in self.model.trainable_variables if not (frozen and re.match(frozen, v.path))]
         self.optimizer = presets.make_optimizer(self.recipe)
         self.optimizer.build(self.variables)
-        self.stream = BoxSamples(data.train.images, settings.canvas, self.recipe.window, settings.request.seed)
+        self.stream = BoxSamples(data.train.images, settings.canvas, self.recipe, settings.request.seed, data.negatives)
         is_short = self.budget.is_under(SHORT_RUN_MINUTES, SHORT_RUN_STEPS)
         self.validation = spread(data.validation, SHORT_RUN_VALIDATION_IMAGES if is_short else VALIDATION_IMAGES)
         self.detect = partial(settings.canvas.detect, network=compiled(self.model))
@@ -158,6 +163,7 @@ class DetectionTask(Task):
         kind = "labelled images" if settings.request.data else "built-in scenes"  # never the path
         origin = {"start": settings.start, "preset": settings.request.preset, "data": kind}
         origin |= {"images": len(self.stream.images), **progress}
+        origin |= {"negatives": len(self.stream.negatives)} if self.stream.negatives else {}
         return DetectorWeights(arrays, origin, self.recipe.architecture, settings.class_names, settings.canvas)
 
 
@@ -176,9 +182,9 @@ def _architecture(base: Architecture, request: DetectorRequest) -> Architecture:
     return replace(base, memory_slots=request.memory_slots or base.memory_slots, depth=request.depth or base.depth)
 
 
-def _budget(request: DetectorRequest, recipe: Preset, images: int) -> Budget:
+def _budget(request: DetectorRequest, recipe: Preset, epoch_samples: int) -> Budget:
     if request.minutes or request.steps:
         return Budget(request.minutes, request.steps)
     if epochs := request.epochs or recipe.epochs:
-        return Budget(steps=-(-epochs * images // recipe.batch_size))
+        return Budget(steps=-(-epochs * epoch_samples // recipe.batch_size))
     return Budget(minutes=DEFAULT_MINUTES if request.data else BUILT_IN_MINUTES)

@@ -18,6 +18,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", type=data_source, metavar="DIR", help=f"{FORMATS} (default: built-in scenes)")
     validation = "other data to validate on (default: the data's own validation split, or a tenth of it)"
     add("--val", dest="validation", type=data_source, metavar="DIR", help=validation)
+    negatives = "pictures that hold none of the objects, for a fifth of the samples"
+    add("--negatives", type=partial(path_or_name, ()), metavar="DIR", help=negatives)
     add("--preset", default="compact", type=str.lower, help="compact (default), paper or paper-voc")
     budget = add_training_flags(parser, "runs/detector/", "45 for compact, or 2 on built-in scenes", (1, 1024))
     epochs = "passes over the images (default for paper: 12)"

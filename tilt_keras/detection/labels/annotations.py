@@ -87,15 +87,20 @@ class LabelledSet:
 
 @dataclass(frozen=True)
 class Splits:
-    """Both have the same class names. `held_out` names the validation images, for a run to keep to."""
+    """Both have the same class names. `held_out` names the validation images, for a run to keep to.
+
+    `negatives` are further pictures to train on, which hold no object.
+    """
 
     train: LabelledSet
     validation: LabelledSet
     held_out: Sequence[str] = ()
+    negatives: Sequence[LabelledImage] = ()
 
     @property
     def originals(self) -> tuple[list[Path], list[Path]]:
-        return [image.file for image in self.train.images], [image.file for image in self.validation.images]
+        trained_on = (*self.train.images, *self.negatives)
+        return [image.file for image in trained_on], [image.file for image in self.validation.images]
 
 
 def joined(parts: Sequence[RawSet]) -> RawSet:
@@ -113,6 +118,12 @@ def box_around(points: Sequence[float]) -> tuple[float, float, float, float]:
 
 
 def checked_set(raw: RawSet, *, is_scored: bool) -> LabelledSet:
+    images = checked_images(raw, names := _distinct_names(raw), is_scored=is_scored)
+    _check_boxes(raw, images)
+    return LabelledSet(images, names)
+
+
+def checked_images(raw: RawSet, names: Sequence[str], *, is_scored: bool) -> list[LabelledImage]:
     """Training can do without a few unusable images. A score cannot: it would be that of another set."""
     usable: list[tuple[RawImage, tuple[int, int]]] = []
     problems = []
@@ -127,14 +138,11 @@ def checked_set(raw: RawSet, *, is_scored: bool) -> LabelledSet:
             raise TiltError(f"Cannot use {count}. {'; '.join(problems[:3])}. Restore them, or remove their labels.")
         logging.warning("Leaving out %s. %s.", count, "; ".join(problems[:3]))
 
-    names = _distinct_names(raw)
     indices = {name: names.index(plain_name(name)) for name in raw.class_names}
-    images = [
+    return [
         _labelled(image, size, orientation, indices)
         for (image, size), orientation in zip(usable, _orientations_to_apply(usable), strict=True)
     ]
-    _check_boxes(raw, images)
-    return LabelledSet(images, names)
 
 
 def _checked_size(image: RawImage) -> tuple[int, int]:

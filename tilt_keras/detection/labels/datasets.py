@@ -14,10 +14,19 @@ from tilt_keras.core.errors import TiltError, UsageError
 from tilt_keras.core.splits import SPELLINGS, held_out_before, held_out_runs, split_of
 from tilt_keras.detection.detections import indices_in
 from tilt_keras.detection.labels import coco, yolo
-from tilt_keras.detection.labels.annotations import LabelledImage, LabelledSet, RawSet, Splits, checked_set
+from tilt_keras.detection.labels.annotations import (
+    LabelledImage,
+    LabelledSet,
+    RawImage,
+    RawSet,
+    Splits,
+    checked_images,
+    checked_set,
+)
 from tilt_keras.detection.labels.files import UNSPLIT, Layout, entries
 from tilt_keras.detection.labels.voc import TRAINING_YEARS, download_layout, voc_layout
 from tilt_keras.photos.copies import are_copies
+from tilt_keras.photos.finding import PhotoFinder
 
 LISTED_NAMES = 30
 
@@ -76,6 +85,27 @@ def open_split(source: str, split: str | None = None) -> LabelledSet:
     if wanted == "val" and layout.keys() & {"train", UNSPLIT}:
         return _hold_out(source, _training_set(source, layout)).validation
     raise _no_such_split(source, wanted, layout)
+
+
+def with_negatives(data: Splits, folder: Path) -> Splits:
+    """Adds a folder's pictures as holding no object. Its val and test folders stay apart, to count false finds in."""
+    if not folder.is_dir():
+        raise TiltError(f"--negatives needs a folder of pictures, and {folder} is none.")
+    files = [
+        file
+        for file in PhotoFinder().find(folder)
+        if not any(split_of(part) in ("val", "test") for part in file.relative_to(folder).parent.parts)
+    ]
+    found = checked_images(RawSet(folder, [RawImage(file, []) for file in files], ()), (), is_scored=False)
+    with_objects = [image for image in data.train.images if len(image.boxes)]
+    kept = _without_copies(found, [*with_objects, *data.validation.images])
+    if not kept:
+        raise TiltError(f"{folder} has no pictures for --negatives, apart from labelled ones and val or test folders.")
+    if copies := len(found) - len(kept):
+        logging.warning(
+            "Pictures in %s that have labels or are validated on, and are no negatives: %d.", folder, copies
+        )
+    return replace(data, negatives=kept)
 
 
 def with_classes(labelled: LabelledSet, class_names: Sequence[str]) -> LabelledSet:
