@@ -26,7 +26,7 @@ from tilt_keras.photos.turning import turn_image
 from tilt_keras.tilt.data.panoramas import panorama_view
 from tilt_keras.tilt.splicing import with_network
 
-COUNTS = {"panorama": 2000, "photo": 3200, "page": 160, "sea": 120, "layout": 1800, "plain": 300}
+COUNTS = {"panorama": 3000, "photo": 3200, "page": 160, "sea": 120, "layout": 1800, "plain": 300}
 SHAPES = ((512, 384), (512, 384), (540, 360), (384, 512), (576, 324))
 LARGEST_TILT_DEG = 6.0
 # Shares and deviations, in degrees, of a label's error.

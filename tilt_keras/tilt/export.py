@@ -48,7 +48,7 @@ COARSE = np.geomspace(0.125, 1024, 53)
 FINE = np.geomspace(COARSE[0] / COARSE[1], COARSE[1] / COARSE[0], 35)
 
 GATE_TURNS = 2
-# The photo file takes about eight times as long as one pass, and is gated on that many times fewer pictures.
+# The photo file takes far longer than one pass, and is gated on this many times fewer pictures.
 PICTURES_PER_PHOTO = 8
 SLIGHT_TILT_DEG = 6.0
 CALIBRATION_BATCHES, CALIBRATION_BATCH = 24, 8

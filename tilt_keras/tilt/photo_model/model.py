@@ -24,14 +24,15 @@ from tilt_keras.tilt.splicing import LOOK, PRIOR_WEIGHT, VIEW
 FITTED = Path(__file__).with_name("fitted.json")
 FINE_BINS = round(360 / STEP_DEG)
 
-# Eleven views were no more accurate than these three.
-VIEWS = 3
+# The views after the first: how far each is turned past level, which end of the photo it shows, whether it is mirrored,
+# and its side as a share of the photo's short one. They miss level, so that a wrong first answer does not confirm
+# itself. More views were no more accurate.
+END_VIEWS = ((-4.0, -1, 1, 1.0), (4.0, 1, -1, 1.0), (7.0, -1, -1, 0.75), (-7.0, 1, 1, 0.75))
+VIEWS = 1 + len(END_VIEWS)
 # The views see much the same pixels, so together they are worth little more than one.
-CENTRE_WEIGHT, END_WEIGHT = 0.3, 0.4
+VIEW_WEIGHT = 1.1 / VIEWS
 # End views look at the two ends of a 3:2 photo, and no farther out in a wider one.
 LONGEST_SHAPE = 1.5
-# They stop short of level, so that a wrong first answer does not confirm itself.
-OFF_LEVEL_DEG = 4.0
 
 # The logits that fitting starts from, for the network, the verticals and the horizon.
 FIRST_BELIEFS = np.float32([4, 0, -1])
@@ -141,23 +142,27 @@ def measure(frame: Frame, network: Network, size: int, prior_weight: Tensor) -> 
 
 
 def network_logits(frame: Frame, network: Network, size: int, prior_weight: Tensor) -> Tensor:
-    """[360], from the centre square as it is, and from both ends of the photo turned to about level.
+    """[360], from the centre square as it is, and from both ends of the photo turned to about level, whole and close.
 
     The ends show what the centre leaves out, at the angles that the network has practised most.
     """
 
-    def look(turn_deg: Tensor, end: int, mirror: int) -> Tensor:
-        x, y = turned(mirror * centres(size)[None], centres(size)[:, None], -turn_deg)
-        shifts = (end * (ops.minimum(side, LONGEST_SHAPE) - 1) / 2 for side in (frame.width, frame.height))
+    def look(turn_deg: Tensor, end: int, mirror: int, share: float) -> Tensor:
+        # The short side is 1. As a tensor, it keeps the converter from storing every place of the first view.
+        steps = centres(size) * share * ops.minimum(frame.width, frame.height)
+        x, y = turned(mirror * steps[None], steps[:, None], -turn_deg)
+        shifts = (
+            ops.where(side > 1, end * (ops.minimum(side, LONGEST_SHAPE) - share) / 2, 0.0)
+            for side in (frame.width, frame.height)
+        )
         view = frame.colours(*(place + shift for place, shift in zip((x, y), shifts, strict=True)))
         seen = angles.log_of(network(ops.transpose(view, (1, 2, 0))[None])[0], ops)
         return _entries(seen, mirror * np.arange(angles.BINS), mirror * turn_deg)
 
     prior = prior_weight * log_prior().astype(np.float32)
-    centre = look(ops.zeros(()), end=0, mirror=1)
+    centre = look(ops.zeros(()), end=0, mirror=1, share=1.0)
     level = -ops.round(angles.decode(ops.softmax(centre + prior), ops)[0])
-    ends = look(level - OFF_LEVEL_DEG, end=-1, mirror=1) + look(level + OFF_LEVEL_DEG, end=1, mirror=-1)
-    return CENTRE_WEIGHT * centre + END_WEIGHT * ends + prior
+    return VIEW_WEIGHT * sum((look(level + past, *rest) for past, *rest in END_VIEWS), centre) + prior
 
 
 @cache
