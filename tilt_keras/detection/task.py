@@ -158,6 +158,9 @@ class DetectionTask(Task):
         scores = {f"val_{name}": overall[name] or 0.0 for name in ("AP", "AP50", "AP75")}
         return scores, -scores["val_AP"] - LATER_WEIGHTS_LEAD * self.share_done
 
+    def is_worse(self, scores: Mapping[str, float], start: Mapping[str, float]) -> bool:
+        return scores["val_AP"] < start["val_AP"]
+
     def weights(self, progress: Mapping[str, float]) -> DetectorWeights:
         settings, arrays = self.settings, named_arrays(self.model)
         kind = "labelled images" if settings.request.data else "built-in scenes"  # never the path

@@ -30,7 +30,9 @@ FINE_BINS = round(360 / STEP_DEG)
 END_VIEWS = ((-4.0, -1, 1, 1.0), (4.0, 1, -1, 1.0), (7.0, -1, -1, 0.75), (-7.0, 1, 1, 0.75))
 VIEWS = 1 + len(END_VIEWS)
 # The views see much the same pixels, so together they are worth little more than one.
-VIEW_WEIGHT = 1.1 / VIEWS
+VIEW_WEIGHT = 1.3 / VIEWS
+# Within the peak, their errors are more alike still.
+PEAK_WEIGHT = 0.85
 # End views look at the two ends of a 3:2 photo, and no farther out in a wider one.
 LONGEST_SHAPE = 1.5
 
@@ -132,7 +134,7 @@ def measure(frame: Frame, network: Network, size: int, prior_weight: Tensor) -> 
     return {
         "rough_deg": rough_deg,
         "around": around,
-        "peak": fine[: len(OFFSETS_DEG)],
+        "peak": PEAK_WEIGHT * fine[: len(OFFSETS_DEG)],
         "sureness": ops.stack([confidence, ops.sum(around[: len(OFFSETS_DEG)])]),
         "edges": VerticalVotes.measure(frame, rough_deg),
         "lines": lines,
