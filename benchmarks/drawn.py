@@ -28,7 +28,7 @@ def screenshot(photos: Photos, rng: Rng) -> Image.Image:
     right = width - int(rng.choice([left, left * rng.uniform(1, 2)]))
     while top < height:
         bottom = top + round(height * rng.uniform(0.02, 0.2))
-        _write(screen, (left + 16, top + 8, right - 16, bottom), rng.integers(14, 34), ink, rng)
+        _write(screen, (left + 16, top + 8, right - 16, bottom), int(rng.integers(14, 34)), ink, rng)
         top = bottom + round((right - left) * rng.uniform(0.5, 1.2))
         _paste(screen, photos(), (left, bottom, right, top), radius=rng.choice([0, 0, 24]))
     return screen
@@ -47,7 +47,7 @@ def captioned(photos: Photos, rng: Rng) -> Image.Image:
     above, below = rng.permutation([side, side + round(height * rng.uniform(0.08, 0.35))]).tolist()
     picture = ImageOps.expand(photo, (side, above, side, below), paper)
     top, bottom = (0, above) if above > below else (above + height, picture.height)
-    _write(picture, (12, top + 6, picture.width - 12, bottom), (bottom - top) // rng.integers(2, 5), ink, rng)
+    _write(picture, (12, top + 6, picture.width - 12, bottom), (bottom - top) // int(rng.integers(2, 5)), ink, rng)
     return picture
 
 
@@ -68,10 +68,10 @@ def collage(photos: Photos, rng: Rng) -> Image.Image:
 def page(rng: Rng) -> Image.Image:
     """One or two columns of text, with room around them to turn and crop."""
     sheet = Image.new("RGB", (1000, 1350), tuple(rng.integers(-6, 1, 3) + rng.choice([255, 255, 235, 200])))
-    columns, size, margin = rng.integers(1, 3), rng.integers(12, 28), rng.integers(110, 200)
+    columns, size, margin = (int(rng.integers(*span)) for span in ((1, 3), (12, 28), (110, 200)))
     width, top = (1000 - 2 * margin) // columns, margin
     for _ in range(rng.integers(2, 12)):
-        bottom = min(top + rng.integers(60, 320), 1350 - margin)
+        bottom = min(top + int(rng.integers(60, 320)), 1350 - margin)
         for left in range(margin, margin + columns * width, width):
             _write(sheet, (left, top, left + width - size, bottom), size, (int(rng.integers(70)),) * 3, rng)
         top = bottom + size
@@ -98,7 +98,7 @@ def plain(photos: Photos, rng: Rng) -> Image.Image:
 
     def laid_out(scale: float) -> np.ndarray:
         place = distance * ((columns - width / 2) / width + 1j) * scale * np.exp(1j * rng.uniform(0, 7))
-        x, y = (np.float32(part.clip(-9999, 9999)) for part in (place.real, place.imag))
+        x, y = (np.asarray(part.clip(-9999, 9999), np.float32) for part in (place.real, place.imag))
         texture = np.asarray(ImageOps.contain(photos(), (384, 384)), np.float32)
         return cv2.GaussianBlur(cv2.remap(texture, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT), (0, 0), 0.8)
 
@@ -111,7 +111,7 @@ def plain(photos: Photos, rng: Rng) -> Image.Image:
     far = haze * rng.uniform(0.45, 0.85)
     clouds = rng.uniform(0, 0.5) * (laid_out(rng.uniform(5, 30)).mean(axis=2, keepdims=True) - 110)
     sky = haze + clear * clouds + below[..., None] / height * rng.uniform((60, 30, -20), (200, 120, 40))
-    hills = skyline(rng.uniform(0, 0.06) * width, rng.integers(2, 9))
+    hills = skyline(rng.uniform(0, 0.06) * width, int(rng.integers(2, 9)))
     sky = np.where((below > -hills)[..., None], far + rng.uniform(0.2, 0.9) * (haze - far), sky)
     is_ground = below > -skyline(rng.uniform(0, 5), 40)
     pixels = np.where(is_ground[..., None], far + clear * (ground - far), sky)
@@ -145,15 +145,17 @@ def _paste(sheet: Image.Image, photo: Image.Image, box: Box, radius: int = 0) ->
     sheet.paste(ImageOps.fit(photo, size, Image.Resampling.BILINEAR), box[:2], mask)
 
 
-def _write(sheet: Image.Image, box: Box, size: int, ink: object, rng: Rng, outlined: bool = False) -> None:
+def _write(
+    sheet: Image.Image, box: Box, size: int, ink: str | tuple[int, ...], rng: Rng, outlined: bool = False
+) -> None:
     """Fills the box with lines of made-up words."""
-    size = max(8, int(size))
+    size = max(8, size)
     draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(size)
     for top in range(box[1], box[3] - size, round(size * rng.uniform(1.15, 1.7))):
         count = round((box[2] - box[0]) / size * (1.6 if outlined else 2.1) * rng.uniform(0.75, 1))
         line = "".join(rng.choice([*LETTERS, *" " * 7], count))
-        style = {"stroke_width": size // 12 + 1, "stroke_fill": "black"} if outlined else {}
-        draw.text((box[0], top), line.upper() if outlined else line, ink, font, **style)
+        text, outline = (line.upper(), size // 12 + 1) if outlined else (line, 0)
+        draw.text((box[0], top), text, ink, font, stroke_width=outline, stroke_fill="black")
 
 
 LAYOUTS = (screenshot, captioned, collage)

@@ -62,7 +62,11 @@ def picture_of(
         # Noise hides the panorama's own JPEG blocks, which follow the true verticals.
         noisy = view + rng.normal(0, rng.uniform(0.5, 3), (*view.shape[:2], 1))
         return Image.fromarray(noisy.clip(0, 255).astype(np.uint8)), tilt_deg
-    upright = {"photo": photo, "page": partial(drawn.page, rng), "sea": partial(drawn.sea, rng)}
+    upright: dict[str, drawn.Photos] = {
+        "photo": photo,
+        "page": partial(drawn.page, rng),
+        "sea": partial(drawn.sea, rng),
+    }
     upright["plain"] = partial(drawn.plain, photo, rng)
     return turn_image(upright[kind](), tilt_deg := tilt()), tilt_deg
 
@@ -74,7 +78,9 @@ def measurer(model: bytes, photos: list[Path], panoramas: list[Path]) -> Callabl
     def measure(order: tuple[int, str]) -> Arrays:
         picture, tilt_deg = picture_of(order[1], rng := np.random.default_rng(order[0]), photos, panoramas)
         pixels = drawn.as_saved(picture, rng).resize((side, side), Image.Resampling.BILINEAR)
-        measured = run(pixels=np.float32(pixels)[None], aspect=np.float32([picture.width / picture.height]))
+        measured = run(
+            pixels=np.asarray(pixels, np.float32)[None], aspect=np.asarray([picture.width / picture.height], np.float32)
+        )
         measured["offset_deg"] = angles.wrap(tilt_deg - measured["rough_deg"])
         return {name: array.astype(np.float16) for name, array in measured.items() if name != "around"}
 
@@ -102,7 +108,7 @@ def fit(data: Arrays) -> dict[str, list[float]]:
 
     def likelihoods(errors: tuple[tuple[float, float], ...]) -> np.ndarray:
         misses = OFFSETS_DEG - data["offset_deg"][:, None]
-        return sum(share / sigma * np.exp(-0.5 * np.square(misses / sigma)) for share, sigma in errors)
+        return np.sum([share / sigma * np.exp(-0.5 * np.square(misses / sigma)) for share, sigma in errors], axis=0)
 
     def minimize(
         loss: Callable[[Arrays], tf.Tensor], names: list[str], rows: np.ndarray, epochs: int, jit: bool

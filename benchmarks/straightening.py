@@ -41,7 +41,7 @@ def _lying(file: Path, quarter_turns: int) -> Image.Image:
 
 def _layout(files: Sequence[Path], number: int) -> Image.Image:
     def crooked_photo() -> Image.Image:
-        photo = read_photo(files[rng.integers(len(files))], SHORT_SIDE)
+        photo = read_photo(files[int(rng.integers(len(files)))], SHORT_SIDE)
         return turn_image(photo, rng.choice([-1, 1]) * rng.uniform(2, 9))
 
     rng = np.random.default_rng((number, 1))

@@ -99,7 +99,9 @@ class LiteRtNetwork:
 
     def __call__(self, squares: np.ndarray) -> np.ndarray:
         """[count, size, size, 3] uint8 to [count, 360] probabilities."""
-        return np.array([self._run(pixels=np.float32(one[None]))["probabilities"][0] for one in squares], np.float64)
+        return np.array(
+            [self._run(pixels=np.asarray(one[None], np.float32))["probabilities"][0] for one in squares], np.float64
+        )
 
 
 class LiteRtPhotoModel:
@@ -138,7 +140,10 @@ def stretched(photo: Photo, size: int) -> dict[str, np.ndarray]:
     """A photo file's inputs."""
     image = read_photo(photo, size)
     square = image.resize((size, size), Image.Resampling.BILINEAR)
-    return {"pixels": np.asarray(square, np.float32)[None], "aspect": np.float32([image.width / image.height])}
+    return {
+        "pixels": np.asarray(square, np.float32)[None],
+        "aspect": np.asarray([image.width / image.height], np.float32),
+    }
 
 
 def centre_square(image: Image.Image, size: int, turn_deg: float = 0.0) -> np.ndarray:

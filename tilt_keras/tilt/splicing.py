@@ -28,7 +28,7 @@ def with_network(photo_file: bytes, network_file: bytes) -> bytes:
     for end in (*signature.inputs, *signature.outputs):
         graph.tensors[end.tensorIndex].name = end.name
     named = {(tensor.name or b"").decode(): index for index, tensor in enumerate(graph.tensors)}
-    graph.tensors[named[PRIOR_WEIGHT]].buffer = _add(model.buffers, _buffer(np.float32([1])))
+    graph.tensors[named[PRIOR_WEIGHT]].buffer = _add(model.buffers, _buffer(np.asarray([1], np.float32)))
 
     for tensor in inner.tensors:
         has_data = network.buffers[tensor.buffer].data is not None
@@ -104,7 +104,7 @@ def _resized(model: schema.ModelT, view: int, wanted: schema.TensorT) -> int:
     (graph,) = model.subgraphs
     if list(graph.tensors[view].shape) == list(wanted.shape):
         return view
-    buffer = _add(model.buffers, _buffer(np.int32(wanted.shape[1:3])))
+    buffer = _add(model.buffers, _buffer(np.asarray(wanted.shape[1:3], np.int32)))
     sides = _add(graph.tensors, schema.TensorT([2], schema.TensorType.INT32, buffer, b""))
     code, resized = schema.BuiltinOperator.RESIZE_BILINEAR, _add(graph.tensors, wanted)
     code_index = _add(model.operatorCodes, schema.OperatorCodeT(code, builtinCode=code, version=3))

@@ -54,7 +54,7 @@ def test_the_end_views_outvote_a_wrong_first_answer(first_error):
 
 def test_the_end_views_lie_a_little_off_level():
     network_logits(frame_of(ramp(150, 100, 37)), network := BrightIsUp(), 32, 0.0)
-    assert list(map(network.tilt, network.shown)) == pytest.approx([37, -4, -4], abs=0.7)
+    assert list(map(network.tilt, network.shown)) == pytest.approx([37, -4, -4, -7, -7], abs=0.7)
 
 
 @pytest.mark.parametrize("quarters", [0, 1])
@@ -65,7 +65,7 @@ def test_end_views_reach_both_ends_of_a_photo_but_not_of_a_panorama(quarters):
         network_logits(frame_of(np.rot90(pixels, quarters)), network := BrightIsUp(), 32, 0.0)
         return (np.max(network.shown, axis=(1, 2))[:, 1:] > 200).sum(axis=0).tolist()
 
-    assert (ends_seen(150), ends_seen(400)) == ([1, 1], [0, 0])
+    assert (ends_seen(150), ends_seen(400)) == ([2, 2], [0, 0])
 
 
 def test_the_shipped_file_computes_what_the_keras_model_does(tmp_path, motorcycle):

@@ -14,11 +14,11 @@ from tilt_keras.models.int8 import Tensor
 SIDE = 512
 CELL = 4
 LONGEST_ASPECT = 100.0
-LUMA = np.float32([[0.299], [0.587], [0.114]])
-BINOMIAL = np.float32([1, 3, 3, 1]) / 8
+LUMA = np.asarray([[0.299], [0.587], [0.114]], np.float32)
+BINOMIAL = np.asarray([1, 3, 3, 1], np.float32) / 8
 
 BLACK, WHITE = 10.0, 250.0
-MARGIN_CELLS = 2
+MARGIN_CELLS = 4
 
 
 class Frame:
@@ -77,7 +77,7 @@ class Frame:
             for place, side in ((x, self.width), (y, self.height))
         )
         left, top = ops.floor(column), ops.floor(row)
-        corners = ops.cast((top * n + left)[None] + np.float32([[0], [1], [n], [n + 1]]), "int32")
+        corners = ops.cast((top * n + left)[None] + np.asarray([[0], [1], [n], [n + 1]], np.float32), "int32")
         # With the channels first, the arithmetic runs along a long axis.
         values = ops.transpose(tf.gather(ops.reshape(grid, (n * n, channels)), corners), (2, 0, 1))
         top_left, top_right, low_left, low_right = tf.split(values, 4, axis=1)
@@ -105,7 +105,7 @@ def in_cells(plane: Tensor) -> Tensor:
 
 def filter_columns(plane: Tensor, taps: np.ndarray, stride: int = 1) -> Tensor:
     """Correlates each column of [rows, columns] with the taps. Columns act as channels, which CPUs run side by side."""
-    kernel = np.broadcast_to(np.float32(taps)[:, None, None, None], (len(taps), 1, plane.shape[1], 1))
+    kernel = np.broadcast_to(np.asarray(taps, np.float32)[:, None, None, None], (len(taps), 1, plane.shape[1], 1))
     columns = ops.reshape(plane, (1, plane.shape[0], 1, -1))
     return ops.reshape(ops.depthwise_conv(columns, kernel.copy(), stride, "same"), (-1, plane.shape[1]))
 

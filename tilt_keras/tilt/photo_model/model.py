@@ -36,8 +36,11 @@ PEAK_WEIGHT = 0.85
 # End views look at the two ends of a 3:2 photo, and no farther out in a wider one.
 LONGEST_SHAPE = 1.5
 
+# Layouts are rarer in a library than among the pictures that their detector was fitted on.
+LAYOUT_LOGIT = 1.0
+
 # The logits that fitting starts from, for the network, the verticals and the horizon.
-FIRST_BELIEFS = np.float32([4, 0, -1])
+FIRST_BELIEFS = np.asarray([4, 0, -1], np.float32)
 
 Network = Callable[[Tensor], Tensor]
 Tensors = Mapping[str, Tensor]
@@ -99,7 +102,7 @@ class PhotoModel(keras.Model):
         outside, reach = measured["around"][len(OFFSETS_DEG) :], len(OFFSETS_DEG) // 2
         around = ops.concatenate([peak[0] * (1 - ops.sum(outside)), outside])
         distribution = _entries(around, np.arange(FINE_BINS) + reach, -measured["rough_deg"] / STEP_DEG)
-        advice = advise(distribution, layout[0] > 0, wraps_around(frame), ops)
+        advice = advise(distribution, layout[0] > LAYOUT_LOGIT, wraps_around(frame), ops)
         return {
             name: ops.cast(value, "float32")[None] for name, value in (advice | {"probabilities": distribution}).items()
         }
@@ -111,7 +114,7 @@ class KerasPhotoModel:
     size = SIDE
 
     def __init__(self, network: keras.Model, temperature: float = 1.0, any_angle: bool = False) -> None:
-        model, prior_weight = PhotoModel.fitted(), np.float32([not any_angle])
+        model, prior_weight = PhotoModel.fitted(), np.asarray([not any_angle], np.float32)
         look = tf.function(lambda view: ops.softmax(network(view) / temperature), autograph=False)
         self._answer = tf.function(
             lambda *inputs: model.answer(Frame(*inputs), look, network.input_shape[1], prior_weight), autograph=False
@@ -128,7 +131,7 @@ def measure(frame: Frame, network: Network, size: int, prior_weight: Tensor) -> 
     rough_deg = ops.round(tilt_deg)
     first = rough_deg + OFFSETS_DEG[0]
     below, above = (_entries(logits, np.arange(angles.BINS) + step, first)[:, None] for step in (0, 1))
-    fine = ops.reshape(below + (above - below) * np.arange(0, 1, STEP_DEG, np.float32), (-1,))
+    fine = ops.reshape(below + (above - below) * np.arange(0, 1, STEP_DEG, dtype=np.float32), (-1,))
     around = ops.softmax(fine)
     lines, rows = HorizonVotes.measure(frame, rough_deg)
     return {
@@ -164,7 +167,8 @@ def network_logits(frame: Frame, network: Network, size: int, prior_weight: Tens
     prior = prior_weight * log_prior().astype(np.float32)
     centre = look(ops.zeros(()), end=0, mirror=1, share=1.0)
     level = -ops.round(angles.decode(ops.softmax(centre + prior), ops)[0])
-    return VIEW_WEIGHT * sum((look(level + past, *rest) for past, *rest in END_VIEWS), centre) + prior
+    ends = sum(look(level + past, end, mirror, share) for past, end, mirror, share in END_VIEWS)
+    return VIEW_WEIGHT * (centre + ends) + prior
 
 
 @cache
@@ -188,7 +192,8 @@ def convert_around(function: Callable[[Frame, Network, int, Tensor], Tensors], m
     shapes |= {LOOK.format(number): (1, angles.BINS) for number in range(VIEWS)}
 
     def serve(*tensors: Tensor) -> dict[str, Tensor]:
-        inputs, views = dict(zip(shapes, tensors, strict=True)), {}
+        inputs = dict(zip(shapes, tensors, strict=True))
+        views: dict[str, Tensor] = {}
 
         def network(view: Tensor) -> Tensor:
             views[VIEW.format(number := len(views))] = view
