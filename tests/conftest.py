@@ -11,6 +11,13 @@ from playwright.sync_api import sync_playwright
 
 from tests.stand_ins import light_finder, rectangle_finder
 
+SLOW_FILES = ("tests/tilt/test_export.py", "tests/training/test_scale.py", "tests/tilt/test_paper.py")
+
+
+def pytest_collection_modifyitems(items):
+    """Files that take minutes go first, or one worker would still be at them when the other has finished."""
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW_FILES))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

@@ -76,7 +76,8 @@ def test_make_benchmark_times_the_shipped_files_and_gives_the_photo_file_a_real_
     assert outcome["status"] == 0, outcome["stderr"]
     ranges = [call["flags"].get("--input_layer_value_range") for call in outcome["calls"]]
     by_name = {row["name"]: given for row, given in zip(rows(outcome), ranges, strict=True)}
-    assert (by_name["tilt_photo.tflite"], by_name["tilt_int8.tflite"]) == ("pixels,0,255:aspect,1,2", None)
+    assert by_name["tilt_photo.tflite"] == "pixels,0,255:aspect,1,2"
+    assert [given for name, given in by_name.items() if "tilt_int8" in name] == [None, None]  # default and mini
     assert rows(outcome)[0]["notes"] == []
 
 

@@ -77,7 +77,7 @@ def test_a_comparison_resumes_and_reports_every_row_and_refuses_another_budget(t
     with pytest.raises(KeyboardInterrupt):
         paper.compare(TINY_PLAN, tmp_path)
     table = paper.compare(TINY_PLAN, tmp_path)
-    assert sorted(trained) == sorted([*PRESETS, "paper"])
+    assert sorted(trained) == sorted([*(name for name in PRESETS if not name.startswith("mini")), "paper"])
     assert table == (tmp_path / "table.md").read_text(encoding="utf-8") and "Within 1.5°" in table
     assert (tmp_path / "curves.png").stat().st_size > 10_000
     costs = json.loads((tmp_path / "results.json").read_text())["costs"]

@@ -55,7 +55,7 @@ def test_bad_input_is_refused_before_tensorflow_starts(call, monkeypatch, line, 
 
 def test_an_install_without_the_weights_says_what_to_name(call, monkeypatch):
     monkeypatch.setattr(shipped, "FOLDERS", ())
-    with pytest.raises(TiltError, match="Add --run"):
+    with pytest.raises(TiltError, match=r"Name exports/default/weights\.npz"):
         call("photo.jpg -o a.png")
 
 
